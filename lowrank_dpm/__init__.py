@@ -1,0 +1,41 @@
+"""A fast deformable part model object detector."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lowrank_dpm.backend import available_backends as available_backends
+    from lowrank_dpm.datasets import Dataset as Dataset
+    from lowrank_dpm.datasets import load_dataset as load_dataset
+    from lowrank_dpm.detections import Detections as Detections
+    from lowrank_dpm.detector import Detector as Detector
+    from lowrank_dpm.detector import hog as hog
+    from lowrank_dpm.evaluation import evaluate as evaluate
+    from lowrank_dpm.model import Model as Model
+    from lowrank_dpm.model.loading import load_model as load_model
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, so that `lowrank-dpm --help` does not wait for NumPy.
+_HOMES = {
+    "Dataset": "datasets",
+    "Detections": "detections",
+    "Detector": "detector",
+    "Model": "model",
+    "available_backends": "backend",
+    "evaluate": "evaluation",
+    "hog": "detector",
+    "load_dataset": "datasets",
+    "load_model": "model.loading",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,40 @@
+"""What the model's dataclasses share: checked, read-only arrays that stay so when pickled."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+
+class Frozen:
+    """Base of frozen dataclasses that normalise their fields in `__post_init__`."""
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+    def _freeze(
+        self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...], *, finite: bool = True
+    ) -> None:
+        """Replace a field by a read-only copy. None in `shape` stands for any length."""
+        array = np.array(getattr(self, name), dtype=dtype, order="C")
+        if array.ndim != len(shape) or any(
+            wanted not in (None, actual) for wanted, actual in zip(shape, array.shape, strict=True)
+        ):
+            expected = ", ".join("any" if length is None else str(length) for length in shape)
+            raise ValueError(f"{name} has shape {array.shape}, expected ({expected})")
+        if np.isnan(array).any() or (finite and np.isinf(array).any()):
+            raise ValueError(f"{name} holds values that are not finite")
+        array.flags.writeable = False
+        self._set(name, array)
+
+    def _bound(self, name: str, kind: type, lowest: float, highest: float) -> None:
+        """Replace a field by a plain int or float within the given limits."""
+        value = getattr(self, name)
+        if not lowest <= value <= highest or (kind is int and value != int(value)):
+            noun = "a whole number" if kind is int else "a number"
+            raise ValueError(f"{name} is {value}, expected {noun} from {lowest:g} to {highest:g}")
+        self._set(name, kind(value))
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))  # type: ignore[arg-type]

@@ -1,0 +1,153 @@
+"""A mixture of star-shaped deformable part models."""
+
+import json
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from lowrank_dpm.model.cascade import Cascade
+from lowrank_dpm.model.frozen import Frozen
+
+CHANNELS = 32
+TRUNCATION = 31
+"""The channel that is 0 inside the picture and 1 in the padding around it."""
+DEFAULT_FLOOR = -1.1
+MAX_PART_SIDE = 8
+MAX_ROOT_SIDE = 64
+MAX_SCORE = 1e6
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Component(Frozen):
+    """A root filter and its parts, which lie on a level of twice the resolution.
+
+    Attributes:
+        root: (rows, columns, 32). Its size is the detection window.
+        parts: (parts, rows, columns, 32); there may be none.
+        anchors: (parts, 2), the row and column where each part rests, in part cells from the
+            root's corner.
+        deformations: (parts, 2, 2), by axis (rows, columns), the quadratic and the linear cost of
+            d = rest position - placement.
+        bias: Added to every score.
+        scale_prior: (2,), added to scores in the model's finest octave and in all others.
+        box_predictor: (4, 2 * parts + 3) or None. Rows move x1, y1, x2 and y2; columns weigh the x
+            and y offsets of the root and of each part, and then a constant.
+    """
+
+    root: np.ndarray
+    parts: np.ndarray
+    anchors: np.ndarray
+    deformations: np.ndarray
+    bias: float
+    scale_prior: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    box_predictor: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        self._freeze("root", np.float32, (None, None, CHANNELS))
+        self._freeze("parts", np.float32, (None, None, None, CHANNELS))
+        count = len(self.parts)
+        self._freeze("anchors", np.int64, (count, 2))
+        self._freeze("deformations", np.float32, (count, 2, 2))
+        self._freeze("scale_prior", np.float32, (2,))
+        self._bound("bias", float, -MAX_SCORE, MAX_SCORE)
+        if self.box_predictor is not None:
+            self._freeze("box_predictor", np.float64, (4, 2 * count + 3))
+        if not all(1 <= side <= MAX_ROOT_SIDE for side in self.window):
+            raise ValueError(f"a root has {self.window} cells; sides are 1 to {MAX_ROOT_SIDE}")
+        part_shape = self.parts.shape[1:3]
+        if count and not all(1 <= side <= MAX_PART_SIDE for side in part_shape):
+            raise ValueError(f"parts have {part_shape} cells; sides are 1 to {MAX_PART_SIDE}")
+        if (np.abs(self.anchors) > 2 * MAX_ROOT_SIDE).any():
+            raise ValueError(f"anchors {self.anchors.tolist()} lie far outside the root")
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """Rows and columns of the root, in cells."""
+        return self.root.shape[0], self.root.shape[1]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Frozen):
+    """An immutable detector of one class. `dataclasses.replace` makes a changed copy.
+
+    Attributes:
+        label: The class name.
+        components: The mixture. All their parts have one size.
+        padding: Rows and columns of cells by which filters may leave the picture, less one.
+        cell_size: Pixels per HOG cell side at the root's resolution.
+        levels_per_octave: Pyramid levels per halving of the picture.
+        extra_octave: Whether roots are also tried on cells of half the size.
+        max_displacement: How many cells a part may move along each axis; None for no limit.
+        overlap: The share of a box that a better one must cover to suppress it.
+        operating_point: The default threshold of `Detector.detect`.
+        enlargement: The factor by which pictures are enlarged unless `min_size` is given.
+        cascade: What `calibrate` learned, or None.
+        provenance: JSON values that record the model's source, data and settings.
+    """
+
+    label: str
+    components: tuple[Component, ...]
+    padding: tuple[int, int]
+    cell_size: int = 8
+    levels_per_octave: int = 10
+    extra_octave: bool = False
+    max_displacement: int | None = 4
+    overlap: float = 0.5
+    operating_point: float = 0.0
+    enlargement: float = 1.0
+    cascade: Cascade | None = None
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._set("label", str(self.label))
+        self._set("components", tuple(self.components))
+        self._set("padding", tuple(int(side) for side in self.padding))
+        self._set("extra_octave", bool(self.extra_octave))
+        self._set("provenance", json.loads(json.dumps(self.provenance)))
+        self._bound("cell_size", int, 2, 64)
+        self._bound("levels_per_octave", int, 1, 40)
+        self._bound("overlap", float, 0, 1)
+        self._bound("operating_point", float, -MAX_SCORE, MAX_SCORE)
+        self._bound("enlargement", float, 1, 64)
+        if not self.components:
+            raise ValueError("a model needs at least one component")
+        if len(self.padding) != 2 or not all(0 <= side <= MAX_ROOT_SIDE for side in self.padding):
+            raise ValueError(f"padding is {self.padding}, expected two sides of 0 to 64 cells")
+        if self.cell_size % (divisor := 4 if self.extra_octave else 2):
+            raise ValueError(f"cell_size is {self.cell_size}, expected a multiple of {divisor}")
+        if len(shapes := {c.parts.shape[1:3] for c in self.components if len(c.parts)}) > 1:
+            raise ValueError(f"parts must all have one size, but have {sorted(shapes)} cells")
+        if self.max_displacement is not None:
+            self._bound("max_displacement", int, 0, MAX_ROOT_SIDE)
+        elif any((c.deformations[:, :, 0] <= 0).any() for c in self.components):
+            raise ValueError("parts that move without limit need positive quadratic costs")
+        if self.cascade is not None:
+            self.cascade.check_fits([(c.window, len(c.parts)) for c in self.components])
+
+    @property
+    def part_shape(self) -> tuple[int, int]:
+        """Rows and columns of every part, in cells; (1, 1) if there are no parts."""
+        return next((c.parts.shape[1:3] for c in self.components if len(c.parts)), (1, 1))
+
+    @property
+    def min_size(self) -> float:
+        """The height in pixels of the smallest object found when no `min_size` is given."""
+        cell = self.cell_size / (2 if self.extra_octave else 1) / self.enlargement
+        return cell * min(component.window[0] for component in self.components)
+
+    @property
+    def floor(self) -> float:
+        """The high-recall threshold: where evaluation runs, and the lowest a cascade supports."""
+        return DEFAULT_FLOOR if self.cascade is None else self.cascade.floor
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to exactly this path, atomically, in the versioned `.npz` format."""
+        from lowrank_dpm.model.npz import write_npz
+
+        write_npz(self, path)
+
+    def __repr__(self) -> str:
+        state = "uncalibrated" if self.cascade is None else "calibrated"
+        return f"<Model {self.label!r}: {len(self.components)} components, {state}>"

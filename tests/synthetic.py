@@ -1,0 +1,67 @@
+"""Seeded models and pictures for tests that run on a bare clone."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from lowrank_dpm.model import CASCADES, Cascade, Component, ComponentCascade, Model, Rule
+
+
+def random_picture(rows, columns, seed=0):
+    """Coloured blobs with some grain, so that every scale has structure."""
+    rng = np.random.default_rng(seed)
+    layers = (
+        ndimage.gaussian_filter(rng.standard_normal((rows, columns, 3)), (blur, blur, 0)) * blur
+        for blur in (0.5, 2, 6)
+    )
+    return np.clip(128 + 110 * sum(layers), 0, 255).astype(np.uint8)
+
+
+def random_model(seed=0, windows=((4, 5), (6, 3)), parts=3, part_shape=(6, 6), **settings):
+    """Scores on `random_picture` spread by a few tenths around -1."""
+    rng = np.random.default_rng(seed)
+    counts = np.broadcast_to(parts, len(windows))
+
+    def filters(*shape):
+        weights = rng.normal(0, 0.02, (*shape, 32))
+        return weights - weights.mean(axis=(-3, -2), keepdims=True) * (np.arange(32) < 31)
+
+    components = [
+        Component(
+            root=filters(*window),
+            parts=filters(count, *part_shape),
+            anchors=rng.integers(
+                0, np.maximum(2 * np.array(window) - part_shape, 0) + 1, (count, 2)
+            ),
+            deformations=rng.uniform((0.01, -0.01), (0.04, 0.01), (count, 2, 2)),
+            bias=-1.0 - 0.05 * count,
+            scale_prior=rng.normal(0, 0.03, 2),
+            box_predictor=rng.normal(0, 0.02, (4, 2 * count + 3)),
+        )
+        for window, count in zip(windows, counts, strict=True)
+    ]
+    settings = {"label": "thing", "levels_per_octave": 3, "padding": np.max(windows, 0)} | settings
+    return Model(components=components, **settings)
+
+
+def with_open_cascade(model, seed=0):
+    """The model with random low-rank roots and part orders, and every threshold switched off."""
+    rng = np.random.default_rng(seed)
+    basis = np.zeros((32, 8))
+    basis[:31, :7], basis[31, 7] = np.linalg.qr(rng.standard_normal((31, 7)))[0], 1
+    # The first plane has a rank at which dense correlation is the cheaper form.
+    planes = np.array([0, 0, 0, 0, 1, 2, 2, 4, 7])
+    components = [
+        ComponentCascade(
+            root_planes=planes,
+            root_vertical=rng.normal(0, 0.2, (len(planes), component.window[0])),
+            root_horizontal=rng.normal(0, 0.2, (len(planes), component.window[1])),
+            root_bias=0.1,
+            order=rng.permutation(len(component.parts)),
+            thresholds=np.full((len(CASCADES), 2 * len(component.parts) + 1, len(Rule)), -np.inf),
+        )
+        for component in model.components
+    ]
+    reach = 64 if model.max_displacement is None else model.max_displacement
+    return replace(model, cascade=Cascade(-10.0, basis, reach, components))
