@@ -1,0 +1,47 @@
+"""Writing files so that a failure never leaves half of one."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from os import PathLike
+from pathlib import Path
+
+# `write` raises these without a file name.
+_OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def atomic_path(path: str | PathLike[str]) -> Iterator[Path]:
+    """Yield an empty hidden sibling with the same suffix, which becomes `path` on success.
+
+    On any exception the sibling is removed and `path` stays as it was. As with `open`, a link is
+    written through, a replaced file keeps its permissions and a new one follows the umask. A pipe
+    or a device cannot be replaced, so it is yielded itself.
+    """
+    path = Path(path)
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
+    if path.exists() and not path.is_file():
+        yield path
+        return
+    target = Path(os.path.realpath(path))
+    # The stem is left out because it may already be as long as a name can be.
+    temporary = target.with_name(f".partial-{os.urandom(6).hex()}{path.suffix}")
+    try:
+        temporary.touch(exist_ok=False)
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        with suppress(FileNotFoundError, PermissionError):
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
+    except OSError as error:
+        nameless = error.filename is None and error.errno in _OUT_OF_ROOM
+        if nameless or str(error.filename) == str(temporary):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+    finally:
+        with suppress(OSError):
+            temporary.unlink()

@@ -1,0 +1,159 @@
+"""Our own model file: a JSON header and plain arrays in a zip archive.
+
+The layout follows the model's dataclasses. Their scalars form a JSON tree in `header`; each array
+is a member named by its place in that tree, such as `components/0/root`.
+"""
+
+import io
+import json
+import zipfile
+import zlib
+from dataclasses import fields, is_dataclass
+from os import PathLike
+from typing import Any, get_args, get_type_hints
+
+import numpy as np
+
+from lowrank_dpm.files import atomic_path
+from lowrank_dpm.model.structure import Model
+
+FORMAT = "lowrank-dpm"
+VERSION = 1
+MAX_BYTES = 64 << 20
+"""The limit on a model file and on what it unpacks to. A VOC model unpacks to 0.3 MiB."""
+
+_HEADER = "header"
+_UNIX = 3
+_ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+
+
+def write_npz(model: Model, path: str | PathLike[str]) -> None:
+    """Write to exactly `path`, atomically. The same model always gives the same bytes."""
+    arrays: dict[str, np.ndarray] = {}
+    header = {"format": FORMAT, "version": VERSION, "model": _flatten(model, "", arrays)}
+    members = {_HEADER: np.array(json.dumps(header, sort_keys=True).encode("ascii")), **arrays}
+    with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for name, array in members.items():
+            # A bare ZipInfo has a fixed date, where `np.savez` would leave it to the library.
+            entry = zipfile.ZipInfo(f"{name}.npy")
+            entry.compress_type, entry.create_system = zipfile.ZIP_DEFLATED, _UNIX
+            entry.external_attr = 0o644 << 16
+            with archive.open(entry, "w") as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+        _check_unpacked_size(archive)
+
+
+def read_npz(content: bytes, name: str) -> Model:
+    """The model in the bytes of a file written by `write_npz`; its `name` is not needed."""
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(content))
+    except _ARCHIVE_ERRORS as error:
+        raise _damaged(error) from error
+    with archive:
+        _check_unpacked_size(archive)
+        header = _read_header(archive)
+        arrays = {
+            member.removesuffix(".npy"): _read_array(archive, member, kinds="biuf")
+            for member in archive.namelist()
+            if member.endswith(".npy") and member != f"{_HEADER}.npy"
+        }
+    try:
+        return _build(Model, header.get("model"), "", arrays)
+    except (TypeError, OverflowError) as error:
+        raise _damaged(error) from error
+
+
+def _flatten(record: Any, prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """The JSON tree of a dataclass. Its arrays go to `arrays` instead."""
+    tree = {}
+    for field in fields(record):
+        value, place = getattr(record, field.name), prefix + field.name
+        if isinstance(value, np.ndarray):
+            arrays[place] = value
+            value = place
+        elif is_dataclass(value):
+            value = _flatten(value, f"{place}/", arrays)
+        elif isinstance(value, tuple) and any(map(is_dataclass, value)):
+            value = [_flatten(item, f"{place}/{i}/", arrays) for i, item in enumerate(value)]
+        tree[field.name] = value
+    return tree
+
+
+def _build(kind: Any, tree: Any, prefix: str, arrays: dict[str, np.ndarray]) -> Any:
+    """The inverse of `_flatten`. Fields that the file lacks take their defaults."""
+    if not isinstance(tree, dict):
+        raise _damaged(f"its header does not describe a {kind.__name__}")
+    hints = get_type_hints(kind)
+    if unknown := sorted(tree.keys() - hints.keys()):
+        raise ValueError(
+            f"the field {prefix}{unknown[0]} is unknown, so a newer lowrank-dpm may have written "
+            "the file; upgrade lowrank-dpm"
+        )
+    values = {}
+    for name, value in tree.items():
+        types, place = (hints[name], *get_args(hints[name])), prefix + name
+        inner = next(filter(is_dataclass, types), None)
+        if value is None:
+            if type(None) not in types:
+                raise _damaged(f"{place} is null")
+        elif np.ndarray in types:
+            if place not in arrays:
+                raise _damaged(f"the array {place} is missing")
+            value = arrays[place]
+        elif inner and isinstance(value, list) and ... in types:
+            value = [_build(inner, item, f"{place}/{i}/", arrays) for i, item in enumerate(value)]
+        elif inner:
+            value = _build(inner, value, f"{place}/", arrays)
+        values[name] = value
+    return kind(**values)
+
+
+def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
+    foreign = ValueError(
+        f"this archive is not a lowrank-dpm model (it holds {archive.namelist()[:3]}); "
+        "if it contains one, unpack it first"
+    )
+    if f"{_HEADER}.npy" not in archive.namelist():
+        raise foreign
+    text = _read_array(archive, f"{_HEADER}.npy", kinds="biufSU").tobytes()
+    try:
+        header = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise foreign from error
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise foreign
+    version = header.get("version")
+    if not isinstance(version, int) or version < 1:
+        raise _damaged(f"its format version is {version!r}")
+    if version > VERSION:
+        raise ValueError(
+            f"format version {version} is newer than {VERSION}, the last that this lowrank-dpm "
+            "reads; upgrade lowrank-dpm"
+        )
+    return header
+
+
+def _read_array(archive: zipfile.ZipFile, member: str, kinds: str) -> np.ndarray:
+    try:
+        with archive.open(member) as file:
+            # An unbounded read would inflate a member that lies about its size all at once.
+            content = file.read(archive.getinfo(member).file_size + 1)
+        array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+    except (*_ARCHIVE_ERRORS, MemoryError) as error:
+        raise _damaged(f"{member}: {error}") from error
+    if array.dtype.kind not in kinds:
+        raise _damaged(f"{member} has dtype {array.dtype}")
+    return array
+
+
+def _check_unpacked_size(archive: zipfile.ZipFile) -> None:
+    size = sum(entry.file_size for entry in archive.infolist())
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"the file unpacks to {size >> 20} MiB, over the limit of {MAX_BYTES >> 20} MiB "
+            "for a model"
+        )
+
+
+def _damaged(cause: object) -> ValueError:
+    return ValueError(f"the file is truncated or damaged ({cause}); copy or download it again")
