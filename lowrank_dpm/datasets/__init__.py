@@ -1,0 +1,16 @@
+"""Annotated pictures, from files in the usual formats or from plain lists."""
+
+from lowrank_dpm.datasets.dataset import Dataset
+from lowrank_dpm.datasets.loading import is_dataset, load_dataset
+from lowrank_dpm.datasets.sample import UNNAMED, Sample
+from lowrank_dpm.datasets.splits import EVALUATION_SPLITS, TRAINING_SPLITS
+
+__all__ = [
+    "EVALUATION_SPLITS",
+    "TRAINING_SPLITS",
+    "UNNAMED",
+    "Dataset",
+    "Sample",
+    "is_dataset",
+    "load_dataset",
+]

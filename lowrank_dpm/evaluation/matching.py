@@ -1,0 +1,97 @@
+"""Deciding which of a picture's detections found an object."""
+
+from collections.abc import Callable
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lowrank_dpm.datasets import Sample
+
+MIN_OVERLAP = 0.5
+"""The intersection over union of a hit, and the share of a detection that a region excuses."""
+
+_PAIRS_AT_ONCE = 1 << 18
+
+
+class Outcome(IntEnum):
+    """What a detection counts as."""
+
+    IGNORED = -1
+    FALSE = 0
+    HIT = 1
+
+
+def iou(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """(boxes, others) intersection over union."""
+    common = _intersections(boxes, others)
+    return _share(common, _areas(boxes)[:, None] + _areas(others) - common)
+
+
+def coverage(boxes: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """(boxes, regions), the share of each box that lies in each region."""
+    return _share(_intersections(boxes, regions), _areas(boxes)[:, None])
+
+
+def best_overlaps(
+    boxes: np.ndarray,
+    others: np.ndarray,
+    measure: Callable[[np.ndarray, np.ndarray], np.ndarray] = iou,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each box, which of `others` overlaps it most, and by how much; 0 if there are none."""
+    nearest, overlaps = np.zeros(len(boxes), np.intp), np.zeros(len(boxes))
+    if len(others):
+        step = max(1, _PAIRS_AT_ONCE // len(others))
+        for start in range(0, len(boxes), step):
+            block = slice(start, start + step)
+            table = measure(boxes[block], others)
+            nearest[block], overlaps[block] = table.argmax(axis=1), table.max(axis=1)
+    return nearest, overlaps
+
+
+def match_detections(
+    boxes: ArrayLike, scores: ArrayLike, truth: Sample, min_overlap: float = MIN_OVERLAP
+) -> np.ndarray:
+    """The `Outcome` of each detection under the VOC rule, as int8, in the order given.
+
+    By falling score, each detection goes to the object that it overlaps most, even an ignored or
+    a taken one. VOC has no crowds; here a crowd excuses a false detection that is half inside it.
+
+    Args:
+        boxes: (n, 4) detections of one label in one picture.
+        scores: (n,) their scores.
+        truth: That picture with that label's boxes: `sample.only(label)`.
+        min_overlap: The intersection over union that a match needs.
+    """
+    boxes = np.asarray(boxes, np.float64).reshape(-1, 4)
+    single = ~truth.crowd
+    nearest, overlaps = best_overlaps(boxes, truth.boxes[single])
+    order = np.argsort(-np.asarray(scores), kind="stable")
+    matched = order[overlaps[order] >= min_overlap]
+    _, first = np.unique(nearest[matched], return_index=True)
+
+    outcomes = np.full(len(boxes), Outcome.FALSE, np.int8)
+    outcomes[in_regions(boxes, truth.boxes[truth.crowd])] = Outcome.IGNORED
+    outcomes[matched[first]] = Outcome.HIT
+    outcomes[matched[truth.ignore[single][nearest[matched]]]] = Outcome.IGNORED
+    return outcomes
+
+
+def in_regions(boxes: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """Which boxes lie at least half inside one of the regions."""
+    return best_overlaps(boxes, regions, coverage)[1] >= MIN_OVERLAP
+
+
+def _areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def _intersections(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    low = np.maximum(boxes[:, None, :2], others[:, :2])
+    high = np.minimum(boxes[:, None, 2:], others[:, 2:])
+    sides = np.maximum(high - low, 0)
+    return sides[..., 0] * sides[..., 1]
+
+
+def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return np.divide(part, whole, out=np.zeros(part.shape), where=whole > 0)

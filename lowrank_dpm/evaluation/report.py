@@ -1,0 +1,48 @@
+"""The result of an evaluation."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from statistics import fmean
+
+from lowrank_dpm.evaluation.alignment import Alignment
+from lowrank_dpm.evaluation.curve import Curve
+from lowrank_dpm.evaluation.plotting import save_plot
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """A detector's accuracy, under the data's labels. All figures run from 0 to 1.
+
+    Attributes:
+        metric: The metric's name.
+        source: The data, in words.
+        ap: The average precision of each label that has objects to find.
+        miss_rate: Their log-average miss rates; empty unless the metric is "caltech".
+        curves: Their curves, at an overlap of 0.5.
+        left_out: The labels that have no object to find, and so are in no mean.
+        alignments: What was done to each label's boxes; empty without `align_boxes`.
+    """
+
+    metric: str
+    source: str
+    ap: Mapping[str, float]
+    miss_rate: Mapping[str, float]
+    curves: Mapping[str, Curve] = field(repr=False)
+    left_out: tuple[str, ...]
+    alignments: Mapping[str, Alignment]
+
+    @property
+    def mean_ap(self) -> float:
+        """The mean of `ap`; NaN if every label was left out."""
+        return fmean(self.ap.values()) if self.ap else math.nan
+
+    @property
+    def mean_miss_rate(self) -> float:
+        """The mean of `miss_rate`; NaN if that is empty."""
+        return fmean(self.miss_rate.values()) if self.miss_rate else math.nan
+
+    def plot(self, path: str | PathLike[str]) -> None:
+        """Draw the curves into a file, such as a PNG, SVG or PDF. Needs the `plot` extra."""
+        save_plot(self, path)
