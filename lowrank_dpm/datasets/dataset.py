@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lowrank_dpm.datasets.pictures import measure_pictures
-from lowrank_dpm.datasets.sample import Sample
+from lowrank_dpm.datasets.sample import UNNAMED, Sample
 
 
 class Dataset(Sequence[Sample]):
@@ -79,10 +79,13 @@ class Dataset(Sequence[Sample]):
         self.source = source
 
     def resolve_label(self, label: str | None = None) -> str:
-        """Check that the data has `label`. None stands for its only label."""
+        """The data's label for `label`: itself, or the only label if it is None.
+
+        Boxes that were given no label answer to any, so the result is then `UNNAMED`.
+        """
         if not self.labels:
             raise ValueError(f"{self.source}: no object is annotated")
-        if label is None and len(self.labels) == 1:
+        if self.labels == (UNNAMED,) or (label is None and len(self.labels) == 1):
             return self.labels[0]
         if label in self.labels:
             return label

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from lowrank_dpm.datasets import voc
+from lowrank_dpm.datasets import coco, fddb, imglab, pascal_text, voc, yolo
 from lowrank_dpm.datasets.dataset import Dataset
 from lowrank_dpm.datasets.layout import WHOLE, Entry, Layout
 from lowrank_dpm.datasets.parsing import files_in, folders_in
@@ -12,7 +12,7 @@ from lowrank_dpm.datasets.pictures import place_on_pictures
 from lowrank_dpm.datasets.splits import choose_splits
 from lowrank_dpm.images import IMAGE_SUFFIXES
 
-_FORMATS = (voc,)
+_FORMATS = (voc, imglab, fddb, coco, pascal_text, yolo)
 
 
 def load_dataset(
@@ -46,8 +46,8 @@ def load_dataset(
     for name in names:
         annotations = layout.splits[name]()
         # Splits may overlap, as train and trainval do.
-        taken = {entry.sample.image for entry in entries}
-        entries += [entry for entry in annotations.entries if entry.sample.image not in taken]
+        taken = set(map(_identity, entries))
+        entries += [entry for entry in annotations.entries if _identity(entry) not in taken]
         declared += annotations.declared
     details = layout.format if names == [WHOLE] else f"{layout.format}, split {','.join(names)}"
     if not entries:
@@ -63,6 +63,10 @@ def is_dataset(path: str | PathLike[str]) -> bool:
         return _recognise(Path(path).resolve()) is not None
     except ValueError:
         return True
+
+
+def _identity(entry: Entry) -> tuple[Path, bytes]:
+    return entry.sample.image, entry.sample.boxes.tobytes()
 
 
 def _recognise(path: Path) -> Layout | None:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from lowrank_dpm.datasets.parsing import (
     stated_size,
 )
 from lowrank_dpm.datasets.sample import UNNAMED
+from lowrank_dpm.images import IMAGE_SUFFIXES
 
 logger = logging.getLogger(__name__)
 
@@ -67,8 +68,10 @@ def _read_listed(listing: Path, folder: Path) -> Annotations:
     present = {file.stem: file for file in files_in(folder, ".xml")}
     files = []
     for _, line in read_lines(listing):
-        name = portable(line)
-        files.append(present.get(line) or present.get(name.stem) or folder / f"{name}.xml")
+        path = portable(line)
+        is_file_name = line not in present and path.suffix.lower() in (".xml", *IMAGE_SUFFIXES)
+        stem = path.stem if is_file_name else path.name
+        files.append(present.get(stem, folder / f"{stem}.xml"))
     if missing := [file.name for file in files if not file.is_file()]:
         raise FileNotFoundError(f"{listing} lists files that {folder} lacks: {some(missing)}")
     return Annotations(_read(files, folder))
@@ -93,17 +96,13 @@ def _picture_folders(folder: Path) -> list[Path]:
 
 def _read(files: Sequence[Path], folder: Path) -> list[Entry]:
     folders = _picture_folders(folder)
-
-    @cache
-    def pictures(subfolder: Path) -> dict[str, list[Path]]:
-        return pictures_by_stem([base / subfolder for base in folders])
-
+    pictures = pictures_by_stem(folders)
     entries = []
     for file in files:
         root = read_xml(file)
         if root.tag != "annotation":
             raise ValueError(f"{file}: VOC files start with <annotation>, not <{root.tag}>")
-        namesakes = pictures(file.parent.relative_to(folder)).get(file.stem, [])
+        namesakes = pictures.get(file.stem, [])
         picture = _picture(root, file, namesakes, [*folders[1:], folder, folder.parent])
         objects = [_object(one, f"{file}, line {one.sourceline}") for one in root.findall("object")]
         size = stated_size(root.findtext("size/width"), root.findtext("size/height"), file)

@@ -9,6 +9,7 @@ from lowrank_dpm.evaluation.matching import Outcome
 
 _CALTECH_RATES = np.logspace(-2, 0, 9)
 _LEAST_MISS_RATE = 1e-10  # Keeps the logarithm finite.
+_LEAST_MARGIN = 1e-3  # Well above the rounding of a float32 score.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ def best_f1_threshold(curve: Curve, floor: float | None = None) -> tuple[float, 
     if not curve.hits.any():
         raise ValueError("no detection found an annotated object, so no threshold can be chosen")
     scores = curve.scores
-    lowest = min(np.nextafter(np.float32(scores[-1]), -np.inf), np.inf if floor is None else floor)
+    lowest = min(scores[-1] - _LEAST_MARGIN, np.inf if floor is None else floor)
     following = np.append(scores[1:], lowest)
     f1 = 2 * np.cumsum(curve.hits) / (np.arange(1, len(scores) + 1) + curve.objects)
     # No threshold parts equal scores.

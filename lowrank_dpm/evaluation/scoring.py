@@ -16,6 +16,8 @@ from lowrank_dpm.evaluation.report import Report
 if TYPE_CHECKING:
     from lowrank_dpm.detector import Detector
 
+_TASK = "Evaluating"
+
 
 class _Ranked(NamedTuple):
     """One label's detections in one picture, best first."""
@@ -49,10 +51,12 @@ def evaluate(
     labels = _pair_labels([model.label for model in detector.models], data, label)
 
     def search() -> Iterator[Detections]:
+        if progress:
+            progress(_TASK, 0, len(data))
         images = (sample.image for sample in data)
         for done, found in enumerate(detector.at_floor().detect_many(images, executor=executor), 1):
             if progress:
-                progress("Evaluating", done, len(data))
+                progress(_TASK, done, len(data))
             yield found
 
     return score_detections(search(), data, labels, metric, align_boxes=align_boxes)
@@ -108,15 +112,15 @@ def _pair_labels(models: Sequence[str], data: Dataset, label: str | None) -> dic
     """The data's label for each model's label that is to be scored."""
     names = list(dict.fromkeys(models))
     if label is not None:
-        label = data.resolve_label(label)
+        theirs = data.resolve_label(label)
         if len(names) == 1:
-            return {names[0]: label}
+            return {names[0]: theirs}
         if label not in names:
             raise ValueError(
                 f"none of the models ({', '.join(names)}) is labelled {label!r}; "
                 "evaluate one at a time to score it under another label"
             )
-        return {label: label}
+        return {label: theirs}
     if len(names) == len(data.labels) == 1 and names[0] not in data.unused_labels:
         return {names[0]: data.labels[0]}
     return {name: name for name in names}

@@ -1,0 +1,87 @@
+"""PASCAL Annotation Version 1.00 (INRIA Person, Penn-Fudan): a text file per picture."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from lowrank_dpm.datasets.layout import WHOLE, Annotations, Layout, entry_of
+from lowrank_dpm.datasets.parsing import (
+    files_in,
+    folders_in,
+    locate,
+    number,
+    portable,
+    read_text,
+    stated_size,
+)
+from lowrank_dpm.datasets.sample import UNNAMED
+from lowrank_dpm.images import IMAGE_SUFFIXES
+
+_FILENAME = re.compile(r'^\s*Image\s+filename\s*:\s*"(.+)"', re.MULTILINE)
+_SIZE = re.compile(r"^\s*Image\s+size.*:\s*([^\sx]+)\s*x\s*([^\sx]+)", re.MULTILINE)
+_COUNT = re.compile(r"^\s*Objects\s+with\s+ground\s+truth\s*:\s*(\d+)", re.MULTILINE)
+_BOX = re.compile(r'"(.*)".*:\s*\(([^,]*),([^,]*)\)\s*-\s*\(([^,]*),([^,]*)\)')
+_CLASS = re.compile(r"PAS([a-z]+)(.*)")
+
+
+def find(path: Path) -> Layout | None:
+    """The data at `path`: its root, its folder of text files, or one such file."""
+    for place in (*folders_in(path, "annotation", "annotations"), path):
+        files = [place] if place.is_file() and place.suffix == ".txt" else files_in(place, ".txt")
+        files = [file for file in files if file.stem.lower() != "readme"]
+        if any(_FILENAME.search(_text(file)) for file in files):
+            return Layout("PASCAL 1.00", {WHOLE: partial(_read, files)}, frame="stored")
+    return None
+
+
+def _text(file: Path) -> str:
+    # INRIA's files spell their institute's region in Latin-1, in a line that is not needed.
+    return "\n".join(read_text(file, errors="replace").splitlines())
+
+
+def _read(files: Sequence[Path]) -> Annotations:
+    folder = files[0].parent
+    entries = []
+    for file in files:
+        text = _text(file)
+        if not (filename := _FILENAME.search(text)):
+            raise ValueError(f'{file}: the line Image filename : "..." is missing')
+        objects = [
+            _object(line, f"{file}, line {count}")
+            for count, line in enumerate(text.splitlines(), 1)
+            if line.split()[:2] == ["Bounding", "box"]
+        ]
+        if (promised := _COUNT.search(text)) and int(promised[1]) != len(objects):
+            raise ValueError(f"{file}: lists {promised[1]} objects, but has {len(objects)} boxes")
+        stated = _SIZE.search(text)
+        size = stated_size(stated[1], stated[2], file) if stated else None
+        entries.append(entry_of(_picture(filename[1], folder), file.stem, objects, file, size))
+
+    # INRIA keeps its pictures without people in a folder of their own, with no annotations.
+    for negatives in folders_in(folder.parent, "neg") if len(files) > 1 else ():
+        for picture in files_in(negatives, *IMAGE_SUFFIXES):
+            entries.append(entry_of(picture, f"neg/{picture.stem}", [], picture, None))
+    return Annotations(entries)
+
+
+def _picture(written: str, folder: Path) -> Path:
+    """Paths start with the name of the folder above `folder`, which may have been renamed."""
+    path = portable(written)
+    rest = path.parts[1:] if len(path.parts) > 1 else path.parts
+    picture = locate(str(Path(*rest)), [folder.parent])
+    return picture if picture.exists() else locate(written, [folder.parent, folder])
+
+
+def _object(line: str, where: str) -> dict[str, Any]:
+    if not (box := _BOX.search(line)):
+        raise ValueError(f'{where}: expected "label" (Xmin, Ymin) - (Xmax, Ymax) : (1, 2) - (3, 4)')
+    x1, y1, x2, y2 = (number(value, "a corner", where) for value in box.groups()[1:])
+    # PASpersonWalking is the class and the pose.
+    label, pose = named.groups() if (named := _CLASS.fullmatch(box[1])) else (box[1], "")
+    return {
+        "boxes": (min(x1, x2) - 1, min(y1, y2) - 1, max(x1, x2), max(y1, y2)),
+        "labels": label or UNNAMED,
+        "poses": pose,
+    }
