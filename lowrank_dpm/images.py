@@ -1,28 +1,33 @@
 """The door for pictures: files, PIL images and arrays all become upright 8-bit RGB."""
 
+import io
 import os
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, Protocol, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
-from array_api_compat import array_namespace, is_array_api_obj, is_cupy_array
-from PIL import ExifTags, Image, ImageFile
+from array_api_compat import is_cupy_array
+from PIL import ExifTags, Image
 
 from lowrank_dpm.extras import import_extra
+from lowrank_dpm.image_arrays import Array, ImageError, array_size, normalize_array
 
-
-class Array(Protocol):
-    """An array of NumPy, CuPy, JAX or another library that follows the array API."""
-
-    @property
-    def shape(self) -> tuple[Any, ...]: ...
-
-    @property
-    def dtype(self) -> Any: ...
+__all__ = [
+    "IMAGE_SUFFIXES",
+    "MAX_PIXELS",
+    "ImageError",
+    "ImageSource",
+    "SizeCheck",
+    "as_image",
+    "image_size",
+    "list_images",
+    "normalize_array",
+    "read_image",
+]
 
 
 ImageSource: TypeAlias = str | PathLike[str] | Image.Image | Array
@@ -55,13 +60,6 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)
-_INTEGER_WHITES = (255, 1023, 4095, 65535)
-# Pairs of the largest value and white. Resampling and sharpening overshoot white a little.
-_FLOAT_WHITES = ((1.5, 1), (382.5, 255))
-
-
-class ImageError(ValueError):
-    """A file or an array that cannot be read as a picture."""
 
 
 def read_image(source: ImageSource, check_size: SizeCheck | None = None) -> np.ndarray:
@@ -79,15 +77,16 @@ def read_image(source: ImageSource, check_size: SizeCheck | None = None) -> np.n
         OSError: The file cannot be opened.
     """
     image = as_image(source, check_size)
-    if not isinstance(image, np.ndarray):
-        image = image.get() if is_cupy_array(image) else np.from_dlpack(image, device="cpu")
-    return _plain(image)
+    if isinstance(image, np.ndarray):
+        return image
+    host = image.get() if is_cupy_array(image) else np.from_dlpack(image, device="cpu")
+    return normalize_array(host)
 
 
 def as_image(source: ImageSource, check_size: SizeCheck | None = None) -> Any:
     """As `read_image`, except that an array stays in its library and on its device."""
     if not isinstance(source, str | PathLike | Image.Image):
-        _check_size(_array_size(source), check_size, "the array")
+        _check_size(array_size(source), check_size, "the array")
         return normalize_array(source)
     with _opened(source) as (image, name):
         with _blaming(name):
@@ -100,7 +99,7 @@ def as_image(source: ImageSource, check_size: SizeCheck | None = None) -> Any:
 def image_size(source: ImageSource) -> tuple[int, int]:
     """The rows and columns of the upright picture, without decoding it."""
     if not isinstance(source, str | PathLike | Image.Image):
-        return _array_size(source)
+        return array_size(source)
     with _opened(source) as (image, name), _blaming(name):
         return _upright_size(image, _orientation(image))
 
@@ -124,103 +123,6 @@ def list_images(folder: str | PathLike[str]) -> list[Path]:
                 yield path
 
     return sorted(walk(Path(folder), frozenset()))
-
-
-def normalize_array(array: Any) -> Any:
-    """An array as uint8 (rows, columns, 3), in the same library and on the same device.
-
-    The shape is (rows, columns), or that and 1 to 4 channels: grey, grey and alpha, RGB or RGBA.
-    White is the lowest of 1 (floats and booleans only), 255, 1023, 4095 and 65535 that holds the
-    largest value; floats may overshoot 1 and 255 by half, and are clipped. The picture is laid
-    over white, unless its alpha is the same everywhere. NumPy results are as from `read_image`.
-    """
-    _array_size(array)
-    if isinstance(array, np.ndarray):
-        if array.dtype == np.uint8 and array.shape[2:] == (3,):
-            return _plain(array)
-        array = np.asarray(array)
-    xp = array_namespace(array)
-    if not xp.isdtype(array.dtype, ("bool", "integral", "real floating")):
-        raise _bad_array(array, "convert it to uint8")
-    planes = array[..., None] if array.ndim == 2 else array
-    colours = 3 if planes.shape[2] >= 3 else 1
-    image = _to_bytes(planes[..., :colours], array)
-    if planes.shape[2] > colours:
-        image = _over_white(image, _to_bytes(planes[..., colours:], array))
-    if colours == 1:
-        image = xp.concat([image] * 3, axis=2)
-    return _plain(image) if isinstance(image, np.ndarray) else image
-
-
-def _plain(image: np.ndarray) -> np.ndarray:
-    # Compiled kernels would need another copy of themselves for read-only or strided input.
-    if type(image) is np.ndarray and image.flags.c_contiguous and image.flags.writeable:
-        return image
-    return np.array(image, order="C")
-
-
-def _array_size(array: Any) -> tuple[int, int]:
-    if not isinstance(array, np.ndarray) and not is_array_api_obj(array):
-        raise ImageError(
-            f"a picture is a path, a PIL image or an array, not {type(array).__name__}"
-        )
-    shape = array.shape
-    if len(shape) == 4:
-        raise _bad_array(array, "give one picture of the stack, or the stack to detect_many")
-    if len(shape) not in (2, 3):
-        raise _bad_array(array, "expected (rows, columns) or (rows, columns, channels)")
-    if 0 in shape:
-        raise _bad_array(array, "it is empty; check the crop or the read that made it")
-    if len(shape) == 3 and shape[2] > 4:
-        if shape[0] <= 4:
-            raise _bad_array(array, "put the channels last, with moveaxis(image, 0, -1)")
-        raise _bad_array(array, "expected 1 to 4 channels; give a stack to detect_many")
-    return shape[0], shape[1]
-
-
-def _bad_array(array: Any, mend: str) -> ImageError:
-    return ImageError(
-        f"an array of shape {tuple(array.shape)} and dtype {array.dtype} is not a picture: {mend}"
-    )
-
-
-def _to_bytes(values: Any, whole: Any) -> Any:
-    """Scale some channels of the array `whole` so that white is 255."""
-    xp = array_namespace(values)
-    if values.dtype == xp.uint8:
-        return values
-    if values.dtype == xp.bool:
-        return xp.astype(values, xp.uint8) * 255
-    lowest, highest = float(xp.min(values)), float(xp.max(values))
-    if not np.isfinite([lowest, highest]).all():
-        raise _bad_array(whole, "it holds NaN or infinity; replace them, as with nan_to_num")
-    if lowest < 0:
-        raise _bad_array(
-            whole, f"it holds negative values, down to {lowest:g}; undo any normalising, or clip it"
-        )
-    whites = [(white, white) for white in _INTEGER_WHITES]
-    floating = xp.isdtype(values.dtype, "real floating")
-    white = next(
-        (white for top, white in (*(_FLOAT_WHITES if floating else ()), *whites) if highest <= top),
-        None,
-    )
-    if white is None:
-        raise _bad_array(whole, f"its values reach {highest:g}; scale them to 0..255")
-    scaled = xp.astype(values, xp.float32)
-    scaled *= 255 / white
-    if highest > white:
-        scaled = xp.clip(scaled, None, 255.0)
-    scaled += 0.5
-    return xp.astype(scaled, xp.uint8)
-
-
-def _over_white(image: Any, alpha: Any) -> Any:
-    xp = array_namespace(image)
-    # A constant fourth channel hides nothing; screen captures fill theirs with zeros.
-    if xp.min(alpha) == xp.max(alpha):
-        return image
-    ink = xp.astype(255 - image, xp.uint16) * xp.astype(alpha, xp.uint16)
-    return 255 - xp.astype((ink + 127) // 255, xp.uint8)
 
 
 def _check_size(size: tuple[int, int], check_size: SizeCheck | None, name: str) -> None:
@@ -252,13 +154,30 @@ def _blaming(name: str) -> Iterator[None]:
 def _opened(source: str | PathLike[str] | Image.Image) -> Iterator[tuple[Image.Image, str]]:
     """The undecoded picture, and what to call it in messages."""
     if isinstance(source, Image.Image):
-        yield source, str(getattr(source, "filename", "") or "the PIL image")
+        name = str(getattr(source, "filename", "") or "the PIL image")
+        if getattr(source, "tile", None) and getattr(source, "fp", None) is None:
+            raise ImageError(f"{name}: the image was closed before it was loaded; give its path")
+        with _blaming(name):
+            image = _reopened(source) if _is_unloaded(source, "TIFF") else source
+        yield image, name
         return
     name = os.fspath(source)
     with Path(source).open("rb") as file:
         with _blaming(name):
-            image = _identify(file, name)
+            image = _identify(file if file.seekable() else io.BytesIO(file.read()), name)
         yield image, name
+
+
+def _is_unloaded(image: Image.Image, kind: str) -> bool:
+    return image.format == kind and bool(getattr(image, "tile", None))
+
+
+def _reopened(tiff: Any) -> Image.Image:
+    """The same page without a file name. Given one, Pillow maps sideways TIFFs to wrong rows."""
+    tiff.fp.seek(0)
+    page = type(tiff)(tiff.fp)
+    page.seek(tiff.tell())
+    return page
 
 
 def _identify(file: IO[bytes], name: str) -> Image.Image:
@@ -286,28 +205,27 @@ def _orientation(image: Image.Image) -> int:
     if image.format == "TIFF":  # Pillow reports the upright size and turns these as it loads.
         return 1
     try:
-        if image.format == "PNG" and isinstance(image, ImageFile.ImageFile) and image.tile:
+        if _is_unloaded(image, "PNG"):
             image = _png_metadata(image)
         return image.getexif().get(ExifTags.Base.Orientation, 1)
     except (SyntaxError, ValueError, struct.error):
         return 1  # Viewers too show a picture with unreadable EXIF as it is stored.
 
 
-def _png_metadata(png: ImageFile.ImageFile) -> Image.Image:
+def _png_metadata(png: Any) -> Image.Image:
     """A stand-in with the PNG's metadata. Pillow would decode it to see EXIF after the pixels."""
     stand_in = Image.Image()
     stand_in.info = dict(png.info)
-    if file := png.fp:
-        position = file.tell()
-        file.seek(8)
-        while "exif" not in stand_in.info and len(head := file.read(8)) == 8:
-            length, kind = struct.unpack(">I4s", head)
-            if kind == b"IEND":
-                break
-            if kind == b"eXIf":
-                stand_in.info["exif"] = file.read(min(length, 1 << 20))
-            file.seek(length + 4, os.SEEK_CUR)
-        file.seek(position)
+    file, position = png.fp, png.fp.tell()
+    file.seek(8)
+    while "exif" not in stand_in.info and len(head := file.read(8)) == 8:
+        length, kind = struct.unpack(">I4s", head)
+        if kind == b"IEND":
+            break
+        if kind == b"eXIf":
+            stand_in.info["exif"] = file.read(min(length, 1 << 20))
+        file.seek(length + 4, os.SEEK_CUR)
+    file.seek(position)
     return stand_in
 
 
@@ -319,7 +237,7 @@ def _decode(image: Image.Image, orientation: int) -> np.ndarray:
     """The upright pixels, with their depth and alpha."""
     if 0 in image.size:
         raise ImageError(f"the picture is empty, with size {image.size}")
-    if image.format == "TIFF" and getattr(image, "tile", None):
+    if _is_unloaded(image, "TIFF"):
         # The TIFF decoder applies Pillow's pixel limit again if it has to allocate.
         tags = image.tag_v2  # type: ignore[attr-defined]
         stored = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]

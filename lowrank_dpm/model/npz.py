@@ -34,7 +34,7 @@ def write_npz(model: Model, path: str | PathLike[str]) -> None:
     members = {_HEADER: np.array(json.dumps(header, sort_keys=True).encode("ascii")), **arrays}
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, array in members.items():
-            # A bare ZipInfo has a fixed date, where `np.savez` would leave it to the library.
+            # Unlike `np.savez`, record nothing about this machine or the time.
             entry = zipfile.ZipInfo(f"{name}.npy")
             entry.compress_type, entry.create_system = zipfile.ZIP_DEFLATED, _UNIX
             entry.external_attr = 0o644 << 16

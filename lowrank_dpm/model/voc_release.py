@@ -40,18 +40,22 @@ def read_voc_release(content: bytes, name: str) -> Model:
 def _model_struct(content: bytes) -> Any:
     if content.startswith(b"MATLAB 7.3"):
         raise ValueError("this is a MAT 7.3 (HDF5) file; save the model again with save -v7")
-    from scipy.io import loadmat  # Slow to import, and most runs never need it.
+    from scipy.io import loadmat, whosmat  # Slow to import, and most runs never need it.
 
     try:
         # Without mat_dtype, whole-valued doubles come back as small integers that overflow.
-        variables = loadmat(io.BytesIO(content), struct_as_record=False, mat_dtype=True)
+        variables = loadmat(
+            io.BytesIO(content), struct_as_record=False, mat_dtype=True, variable_names=["model"]
+        )
+        names = [] if "model" in variables else [entry[0] for entry in whosmat(io.BytesIO(content))]
     except Exception as error:  # SciPy's parser fails in many ways on damaged input.
         raise ValueError(
             f"the MAT file is truncated or damaged ({error}); copy or download it again"
         ) from error
-    if np.size(variables.get("model", ())) != 1:
-        names = [name for name in variables if not name.startswith("__")]
-        raise ValueError(f"expected one struct called 'model', but the file holds {names}")
+    if "model" not in variables:
+        raise ValueError(f"expected a struct called 'model', but the file holds {names}")
+    if variables["model"].size != 1:
+        raise ValueError(f"'model' has shape {variables['model'].shape}, expected one struct")
     struct = variables["model"].item()
     if hasattr(struct, "rootfilters"):
         raise ValueError(
@@ -130,8 +134,8 @@ class _Grammar:
     def _leaf(self, symbol: float) -> _Leaf:
         """Follow a symbol to its filter, through at most one deformation rule."""
         deformation = None
-        rules = _at(self.struct.rules, symbol).ravel() if self._is_inner(symbol) else None
-        if rules is not None:
+        if self._is_inner(symbol):
+            rules = _at(self.struct.rules, symbol).ravel()
             if len(rules) != 1 or rules[0].type.item() != "D" or self._is_inner(rules[0].rhs):
                 raise _unsupported("its rules are nested or have alternatives")
             bias, scale_prior = self._constants(rules[0])
