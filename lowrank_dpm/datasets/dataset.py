@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
@@ -59,7 +60,7 @@ class Dataset(Sequence[Sample]):
             )
             for index, image in enumerate(images)
         ]
-        measure_pictures([sample.image for sample in samples if isinstance(sample.image, PathLike)])
+        measure_pictures([sample.image for sample in samples if isinstance(sample.image, Path)])
         self._hold(samples, "lists of pictures and boxes", ())
 
     @classmethod

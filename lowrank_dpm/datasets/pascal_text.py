@@ -32,7 +32,9 @@ def find(path: Path) -> Layout | None:
         files = [place] if place.is_file() and place.suffix == ".txt" else files_in(place, ".txt")
         files = [file for file in files if file.stem.lower() != "readme"]
         if any(_FILENAME.search(_text(file)) for file in files):
-            return Layout("PASCAL 1.00", {WHOLE: partial(_read, files)}, frame="stored")
+            # INRIA keeps its pictures without people in a folder of their own, unannotated.
+            read = partial(_read, files, folders_in(path, "neg"))
+            return Layout("PASCAL 1.00", {WHOLE: read}, frame="stored")
     return None
 
 
@@ -41,7 +43,7 @@ def _text(file: Path) -> str:
     return "\n".join(read_text(file, errors="replace").splitlines())
 
 
-def _read(files: Sequence[Path]) -> Annotations:
+def _read(files: Sequence[Path], backgrounds: Sequence[Path]) -> Annotations:
     folder = files[0].parent
     entries = []
     for file in files:
@@ -58,10 +60,8 @@ def _read(files: Sequence[Path]) -> Annotations:
         stated = _SIZE.search(text)
         size = stated_size(stated[1], stated[2], file) if stated else None
         entries.append(entry_of(_picture(filename[1], folder), file.stem, objects, file, size))
-
-    # INRIA keeps its pictures without people in a folder of their own, with no annotations.
-    for negatives in folders_in(folder.parent, "neg") if len(files) > 1 else ():
-        for picture in files_in(negatives, *IMAGE_SUFFIXES):
+    for background in backgrounds:
+        for picture in files_in(background, *IMAGE_SUFFIXES):
             entries.append(entry_of(picture, f"neg/{picture.stem}", [], picture, None))
     return Annotations(entries)
 

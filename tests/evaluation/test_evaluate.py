@@ -1,0 +1,83 @@
+import math
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from lowrank_dpm.datasets import Dataset
+from lowrank_dpm.evaluation import evaluate
+
+LEFT, RIGHT = [0, 0, 41, 100], [100, 0, 141, 100]
+PICTURE = np.zeros((100, 150), np.uint8)
+
+
+class LeftFinder:
+    """Each model finds `LEFT`, but only at its floor."""
+
+    def __init__(self, *labels, boxes=()):
+        self.models = [SimpleNamespace(label=label) for label in labels]
+        self.labels, self.boxes = labels, boxes
+
+    def at_floor(self):
+        return LeftFinder(*self.labels, boxes=[LEFT] * len(self.labels))
+
+    def detect_many(self, images, executor=None):
+        for _ in images:
+            yield SimpleNamespace(
+                boxes=self.boxes, scores=[0] * len(self.boxes), labels=self.labels
+            )
+
+
+def scene(left, right, **options):
+    return Dataset([PICTURE], [[LEFT, RIGHT]], [[left, right]], **options)
+
+
+def test_a_label_without_objects_is_left_out_of_the_mean():
+    assert evaluate(LeftFinder("car", "dog"), scene("car", "dog")).mean_ap == 0.5
+    report = evaluate(LeftFinder("car", "dog", "bus"), scene("car", "dog", ignore=[[0, 1]]))
+    assert (report.ap, report.mean_ap, report.left_out) == ({"car": 1}, 1, ("dog", "bus"))
+
+
+def test_one_model_pairs_with_the_only_label():
+    report = evaluate(LeftFinder("pedestrian"), scene("person", "person"), metric="all-point")
+    assert report.ap == {"person": 0.5}
+
+
+def test_a_model_does_not_pair_with_another_class_that_the_data_tells_apart():
+    declared = Dataset.from_samples(scene("dog", "dog"), "pets", ["cat", "dog"])
+    selected = Dataset([PICTURE] * 2, [[LEFT], [LEFT]], ["dog", "cat"])[:1]
+    for data in (declared, selected):
+        report = evaluate(LeftFinder("cat"), data)
+        assert report.left_out == ("cat",) and math.isnan(report.mean_ap)
+
+
+def test_the_label_names_the_datas_class():
+    data = scene("person", "dog")
+    assert evaluate(LeftFinder("pedestrian"), data, label="person").ap == {"person": 1}
+    assert evaluate(LeftFinder("dog", "person"), data, label="person").ap == {"person": 1}
+    with pytest.raises(ValueError, match=r"finds pedestrian, but .* has dog, person"):
+        evaluate(LeftFinder("pedestrian"), data)
+    with pytest.raises(ValueError, match="from: dog, person"):
+        evaluate(LeftFinder("pedestrian"), data, label="preson")
+    with pytest.raises(ValueError, match=r"\(car, bus\)"):
+        evaluate(LeftFinder("car", "bus"), data, label="person")
+
+
+def test_progress_counts_pictures():
+    calls = []
+    data = scene("car", "dog")[[0, 0]]
+    evaluate(LeftFinder("car"), data, progress=lambda *call: calls.append(call))
+    assert calls == [("Evaluating", done, 2) for done in range(3)]
+
+
+@pytest.mark.parametrize(("metric", "figure"), [("voc2007", "100.0"), ("caltech", "0.0%")])
+def test_the_plot_shows_labels_as_written(metric, figure, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    labels = r"$\nonsense$", "_dog"
+    report = evaluate(LeftFinder(*labels), scene(*labels), metric=metric)
+    report.plot(tmp_path / "curve.svg")
+    assert f"{figure}  {labels[0]}" in (tmp_path / "curve.svg").read_text()
+    with pytest.raises(ValueError, match=r"curve\.doc: .*\.png"):
+        report.plot(tmp_path / "curve.doc")
+    assert [file.name for file in tmp_path.iterdir()] == ["curve.svg"]
