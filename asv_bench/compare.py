@@ -1,0 +1,145 @@
+"""Time lowrank-dpm beside the other detectors that are present, on the same pictures in one run.
+
+    python -m asv_bench.compare VOC2007/JPEGImages --model car.npz \\
+        --ffld2 ffld2/build/test --ffld2-model car.txt --opencv-model car.xml
+    python -m asv_bench.compare photos --faces
+
+Repeat the model options for more classes, and give each program the same ones. Everything runs on
+one thread unless its row says otherwise. Reading files and loading models are not timed.
+"""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+if __name__ == "__main__":
+    # BLAS and OpenMP read these as they load. The peers' processes inherit them.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+
+import numpy as np
+from PIL import Image, ImageOps
+from rich.console import Console
+from rich.progress import track
+
+import lowrank_dpm as dpm
+from asv_bench.comparison import ours, peers, report, tasks
+from asv_bench.comparison.timing import Contender, Picture, Row, measure
+from lowrank_dpm.files import atomic_path
+from lowrank_dpm.images import list_images, read_image
+
+HAAR_CASCADE = Path("/usr/share/opencv4/haarcascades/haarcascade_frontalface_default.xml")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = _parse(arguments)
+    paths = _choose(options.images, options.count)
+    models = [dpm.load_model(name) for name in options.model]
+    with ExitStack() as stack:
+        # Entered first, so that a bad destination fails before the long run and not after it.
+        destination = options.json and stack.enter_context(atomic_path(options.json))
+        if options.faces:
+            contenders = [*ours.face_contenders(models), *_face_peers(options, stack)]
+        else:
+            contenders = [*ours.object_contenders(models), *_object_peers(options, stack)]
+        progress = track(paths, "Timing", console=Console(stderr=True), auto_refresh=False)
+        pictures = (_picture(path, options.faces) for path in progress)
+        rows = report.summarize(measure(contenders, pictures, options.repeats))
+        run = {
+            "processor": report.processor(),
+            "version": dpm.__version__,
+            "images": [path.name for path in paths],
+            "repeats": options.repeats,
+            "models": [model.label for model in models],
+            "ffld2_models": [path.stem for path in options.ffld2_model],
+            "opencv_models": [path.stem for path in options.opencv_model],
+            "rows": rows,
+        }
+        print(f"{report.markdown(rows)}\n\n{len(paths)} images; {run['processor']}.")
+        if destination:
+            destination.write_text(json.dumps(run, indent=1) + "\n")
+
+
+def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "python -m asv_bench.compare",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add, many = parser.add_argument, {"action": "append", "default": []}
+    add("images", nargs="+", type=Path, help="pictures or folders; FFLD2 reads only JPEG")
+    add("--model", **many, help="one of our models, by name or path; with --faces, face by default")
+    add("--count", type=int, default=20, help="pictures to time, evenly spaced (20)")
+    add("--repeats", type=int, default=1, help="runs on each picture; the median counts (1)")
+    add("--ffld2", type=Path, help="FFLD2's built test program")
+    add("--ffld2-model", **many, type=Path, help="a model for FFLD2")
+    add("--opencv-model", **many, type=Path, help="a model for OpenCV dpm; it sets the threshold")
+    add("--faces", action="store_true", help="faces from 80 pixels at 640x480, with dlib and Haar")
+    add("--haar", type=Path, default=HAAR_CASCADE, help="OpenCV's face cascade (Debian's)")
+    add("--json", type=Path, help="also write the results, with every picture's times, here")
+    options = parser.parse_args(arguments)
+    if options.faces and (options.ffld2 or options.opencv_model):
+        parser.error("--faces compares with dlib and Haar, not with FFLD2 or OpenCV dpm")
+    if not options.model and not options.faces:
+        parser.error("give at least one --model")
+    if bool(options.ffld2) != bool(options.ffld2_model):
+        parser.error("--ffld2 and --ffld2-model go together")
+    if min(options.count, options.repeats) < 1:
+        parser.error("--count and --repeats are at least 1")
+    for path in filter(
+        None, [*options.images, options.ffld2, *options.ffld2_model, *options.opencv_model]
+    ):
+        if not path.exists():
+            parser.error(f"{path} does not exist")
+    options.model = options.model or ["face"]
+    return options
+
+
+def _choose(sources: Sequence[Path], count: int) -> list[Path]:
+    paths = [
+        p for source in sources for p in (list_images(source) if source.is_dir() else [source])
+    ]
+    if not paths:
+        raise ValueError(f"no pictures in {', '.join(map(str, sources))}")
+    count = min(count, len(paths))
+    return [paths[index * len(paths) // count] for index in range(count)]
+
+
+def _picture(path: Path, faces: bool) -> Picture:
+    pixels = read_image(path)
+    if faces:
+        pixels = np.array(ImageOps.fit(Image.fromarray(pixels), tasks.FACE_PICTURE))
+    return Picture(path, pixels)
+
+
+def _object_peers(options: argparse.Namespace, stack: ExitStack) -> Iterator[Contender]:
+    for model in options.ffld2_model:
+        yield peers.ffld2(options.ffld2, model, classes=len(options.model))
+    for model in options.opencv_model:
+        yield stack.enter_context(peers.opencv(Row(tasks.ONE_CLASS, "OpenCV dpm"), "dpm", model))
+
+
+def _face_peers(options: argparse.Namespace, stack: ExitStack) -> Iterator[Contender]:
+    try:
+        yield peers.dlib_faces()
+    except peers.Absent as reason:
+        print(f"dlib is left out: {reason}", file=sys.stderr)
+    try:
+        if not options.haar.exists():
+            raise peers.Absent(f"no {options.haar}; give --haar, or apt install opencv-data")
+        row = Row(tasks.FACES, "OpenCV Haar")
+        yield stack.enter_context(peers.opencv(row, "haar", options.haar, str(tasks.FACE_SIZE)))
+    except peers.Absent as reason:
+        print(f"OpenCV Haar is left out: {reason}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (OSError, ValueError, peers.Absent) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,68 @@
+"""Running contenders in turn on each picture, so that a drifting machine affects all alike."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from statistics import fmean, median
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+US = "lowrank-dpm"
+
+
+class Picture(NamedTuple):
+    """A file, and its decoded RGB pixels."""
+
+    path: Path
+    pixels: np.ndarray
+
+
+class Row(NamedTuple):
+    """A line of the table. Only rows with the same task are compared."""
+
+    task: str
+    program: str
+    setting: str = ""
+
+
+Contender = Callable[[Picture], dict[Row, float]]
+"""Runs once on a picture, and gives the milliseconds of one or more rows."""
+
+
+def timed(row: Row, function: Callable[[np.ndarray], object]) -> Contender:
+    """A contender that calls `function` on the decoded pixels."""
+
+    def run(picture: Picture) -> dict[Row, float]:
+        start = perf_counter()
+        function(picture.pixels)
+        return {row: 1000 * (perf_counter() - start)}
+
+    return run
+
+
+def measure(
+    contenders: Sequence[Contender], pictures: Iterable[Picture], repeats: int
+) -> dict[Row, list[float]]:
+    """Each row's milliseconds on each picture, after a warm-up on the first.
+
+    A time is the median over the repeats of the mean over the contenders that give the row: with
+    one contender for each model, that is the mean per class.
+    """
+    times = defaultdict(list)
+    for index, picture in enumerate(pictures):
+        if index == 0:
+            _round(contenders, picture)
+        rounds = [_round(contenders, picture) for _ in range(repeats)]
+        for row in rounds[0]:
+            times[row].append(median(one[row] for one in rounds))
+    return dict(times)
+
+
+def _round(contenders: Sequence[Contender], picture: Picture) -> dict[Row, float]:
+    times = defaultdict(list)
+    for contender in contenders:
+        for row, milliseconds in contender(picture).items():
+            times[row].append(milliseconds)
+    return {row: fmean(values) for row, values in times.items()}

@@ -1,0 +1,89 @@
+"""The comparison's arithmetic, with scripted times in place of a clock."""
+
+from pathlib import Path
+
+import pytest
+
+from asv_bench import compare
+from asv_bench.comparison import ours, peers, report
+from asv_bench.comparison.timing import US, Picture, Row, measure
+from tests.synthetic import random_model, with_open_cascade
+
+OURS, THEIRS = Row("one class", US, "exact"), Row("one class", "Peer")
+
+
+def test_contenders_take_turns_and_the_warm_up_is_not_counted():
+    calls = []
+
+    def scripted(name, row, times):
+        def run(picture):
+            calls.append(name + picture)
+            return {row: times.pop(0)}
+
+        return run
+
+    contenders = [
+        scripted("a", OURS, [999, 10, 20]),
+        scripted("b", OURS, [999, 30, 40]),
+        scripted("p", THEIRS, [999, 50, 100]),
+    ]
+    assert measure(contenders, ["1", "2"], 1) == {OURS: [20, 30], THEIRS: [50, 100]}
+    assert " ".join(calls) == "a1 b1 p1 a1 b1 p1 a2 b2 p2"
+    assert measure([scripted("a", OURS, [999, 5, 90, 7])], ["1"], 3) == {OURS: [7]}
+
+
+def test_ratios_stay_within_a_task():
+    times = {OURS: [20, 30], Row("features", US, "a|b"): [4, 6], THEIRS: [50, 100]}
+    assert report.markdown(report.summarize(times)).splitlines() == [
+        "| Task | Detector | ms per image | Speed-up on Peer |",
+        "| --- | --- | --: | --: |",
+        "| one class | Peer | 75.0 | 1.00x |",
+        "| one class | lowrank-dpm: exact | 25.0 | 3.00x |",
+        r"| features | lowrank-dpm: a\|b | 5.0 |  |",
+    ]
+
+
+@pytest.fixture
+def fake_ffld2(tmp_path, monkeypatch):
+    monkeypatch.setattr(peers, "BUILD", tmp_path)
+
+    def run(script):
+        (program := tmp_path / "test").write_text(f"#!/bin/sh\n{script}\n")
+        program.chmod(0o755)
+        return peers.ffld2(program, Path("car.txt"), classes=3)(Picture(Path("a.jpg"), None))
+
+    return run
+
+
+def test_ffld2_is_not_charged_for_its_preparation(fake_ffld2):
+    times = fake_ffld2(
+        "echo 'Computed HOG features in 70 ms\nInitialized FFTW in 4000 ms\n"
+        "Transformed the filters in 100 ms\n"
+        "Computed the convolutions and distance transforms in 200 ms'"
+    )
+    by_task = {row.task: milliseconds for row, milliseconds in times.items()}
+    assert by_task == {"one class": 270, "feature pyramid": 70, "3 classes": 670}
+
+
+def test_a_failing_peer_is_an_error_not_a_time(fake_ffld2):
+    with pytest.raises(OSError, match=r"a\.jpg.*Invalid image"):
+        fake_ffld2("echo Invalid image >&2; exit 1")
+
+
+def test_cascades_are_timed_only_for_calibrated_models(monkeypatch):
+    class Idle:
+        def __init__(self, *_, **__):
+            self.detect = self.pyramid = str
+
+    monkeypatch.setattr(ours, "dpm", type("Library", (), {"Detector": Idle}))
+    models = [random_model(), with_open_cascade(random_model())]
+    rows = measure(list(ours.object_contenders(models)), [Picture(None, None)], 1)
+    assert {row.setting for row in rows if row.task == "2 classes"} == {"exact", "exact, 2 threads"}
+    assert Row("one class", US, "flex3d (1 of 2 models)") in rows
+    assert Row("feature pyramid", US) in rows
+
+
+def test_a_peer_without_a_model_is_refused(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        compare.main([str(tmp_path), "--model", "car.npz", "--ffld2", str(tmp_path)])
+    assert "go together" in capsys.readouterr().err
