@@ -1,0 +1,96 @@
+"""What a backend is, and the table that finds one by name."""
+
+from importlib import import_module
+from typing import Protocol
+
+import numpy as np
+
+from lowrank_dpm import boxes
+from lowrank_dpm.arrays import Array, Namespace, to_host
+from lowrank_dpm.detections import Survivors
+from lowrank_dpm.extras import import_extra
+from lowrank_dpm.features.hog import hog
+from lowrank_dpm.features.pyramid import Pyramid, PyramidPlan, build_pyramid
+from lowrank_dpm.model import Model
+from lowrank_dpm.search.cascade import CascadeSearch, Trace
+from lowrank_dpm.search.exact import ExactSearch
+from lowrank_dpm.search.hits import Hits, Hypotheses
+from lowrank_dpm.search.scan import Scan
+
+_BACKENDS: dict[str, tuple[str, str | None]] = {
+    "numpy": ("lowrank_dpm_numpy", None),
+}
+"""For each name, the package whose `create_backend(threads)` makes it, and the extra it needs."""
+
+
+class Search(Protocol):
+    """One model's filters, arranged for a backend. It keeps nothing about any picture."""
+
+    def __call__(
+        self, pyramid: Pyramid, scan: Scan, threshold: float
+    ) -> tuple[Hits, Survivors | None]:
+        """The hypotheses that score strictly over the threshold, and a cascade's counts."""
+
+
+class TracingSearch(Search, Protocol):
+    def trace(self, pyramid: Pyramid, scan: Scan, component: int, hypotheses: Hypotheses) -> Trace:
+        """What each stage adds to the scores of these hypotheses."""
+
+
+class Backend:
+    """An array namespace and the coarse stages of detection.
+
+    This class runs the portable code on any namespace. A tuned backend overrides stages with faster
+    ones that give the same answers. Pictures are (rows, columns, 3) uint8 arrays of any library.
+    """
+
+    def __init__(self, xp: Namespace) -> None:
+        self.xp = xp
+
+    def asarray(self, array: Array) -> Array:
+        """An array of any library as one of this backend, not moved if it already is."""
+        own = isinstance(array, type(self.xp.empty(0)))
+        return array if own else self.xp.asarray(to_host(array))
+
+    def hog(self, image: Array, cell_size: int) -> Array:
+        return hog(self.asarray(image), cell_size)
+
+    def pyramid(self, image: Array, plan: PyramidPlan) -> Pyramid:
+        return build_pyramid(self.asarray(image), plan)
+
+    def exact_search(self, model: Model) -> Search:
+        return ExactSearch(model)
+
+    def cascade_search(self, model: Model, search: str) -> TracingSearch:
+        return CascadeSearch(model, search)
+
+    def suppress(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
+        return boxes.suppress(self.asarray(sorted_boxes), overlap)
+
+
+def get_backend(backend: str | Backend, threads: int = 1) -> Backend:
+    """The backend of this name, imported on first use; a `Backend` is returned as it is."""
+    if isinstance(backend, Backend):
+        return backend
+    if backend not in _BACKENDS:
+        raise ValueError(f"unknown backend {backend!r}: choose from {', '.join(_BACKENDS)}")
+    package, extra = _BACKENDS[backend]
+    if extra is None:
+        return import_module(package).create_backend(threads)
+    return import_extra(package, extra, f"the {backend} backend").create_backend(threads)
+
+
+def backend_problems() -> dict[str, str | None]:
+    """For each backend, why it cannot be used here, or None if it can."""
+    problems: dict[str, str | None] = dict.fromkeys(_BACKENDS)
+    for name in _BACKENDS:
+        try:
+            get_backend(name)
+        except (ImportError, RuntimeError) as error:
+            problems[name] = str(error)
+    return problems
+
+
+def available_backends() -> list[str]:
+    """The names of the backends that are usable on this machine."""
+    return [name for name, problem in backend_problems().items() if problem is None]

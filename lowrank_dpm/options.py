@@ -1,0 +1,92 @@
+"""A detector's options, checked once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from lowrank_dpm.model import CASCADES, Model
+
+SEARCHES = ("auto", "exact", *CASCADES)
+DEFAULT_CASCADE = "neighborhood"
+"""The fastest search that keeps the exact one's accuracy."""
+
+
+def check_number(
+    name: str, value: object, lowest: float, highest: float = math.inf, *, whole: bool = False
+) -> None:
+    kind, noun = (Integral, "a whole number") if whole else (Real, "a number")
+    if (
+        not isinstance(value, kind)
+        or isinstance(value, bool)
+        or not lowest <= float(value) <= highest
+    ):
+        limits = (
+            f"of {lowest:g} or more" if highest == math.inf else f"from {lowest:g} to {highest:g}"
+        )
+        raise ValueError(f"{name} must be {noun} {limits}, not {value!r}")
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `Detector`."""
+
+    search: str
+    threshold: float | None
+    min_size: float | None
+    max_size: float | None
+    overlap: float | None
+    components: Sequence[int] | None
+    threads: int | None
+
+    def __post_init__(self) -> None:
+        if self.search not in SEARCHES:
+            raise ValueError(f"unknown search {self.search!r}: choose from {', '.join(SEARCHES)}")
+        limits = {
+            "threshold": (-math.inf, math.inf),
+            "min_size": (1, 1e9),
+            "max_size": (1, math.inf),
+            "overlap": (0, 1),
+            "threads": (1, 4096),
+        }
+        for name, (lowest, highest) in limits.items():
+            if (value := getattr(self, name)) is not None:
+                check_number(name, value, lowest, highest, whole=name == "threads")
+        if self.min_size and self.max_size and self.min_size > self.max_size:
+            raise ValueError(f"min_size {self.min_size:g} is over max_size {self.max_size:g}")
+        if self.components is not None:
+            object.__setattr__(self, "components", tuple(self.components))
+            if not self.components:
+                raise ValueError("components is empty: name at least one, or give None for all")
+
+    def check_model(self, model: Model) -> None:
+        for index in self.components or ():
+            check_number(
+                f"a component of {model.label!r}", index, 0, len(model.components) - 1, whole=True
+            )
+        if self.min_size is None and self.max_size is not None and self.max_size < model.min_size:
+            raise ValueError(
+                f"max_size {self.max_size:g} is under the {model.min_size:g} pixels at which "
+                f"{model.label!r} starts: give a min_size too"
+            )
+
+    def threshold_for(self, model: Model) -> float:
+        return model.operating_point if self.threshold is None else float(self.threshold)
+
+    def search_for(self, model: Model) -> str:
+        """The search that a model gets; raises if a cascade was named that cannot serve."""
+        threshold, problem = self.threshold_for(model), None
+        if model.cascade is None:
+            problem = f"the model {model.label!r} is not calibrated"
+        elif threshold < model.floor:
+            problem = (
+                f"threshold {threshold:g} is under the floor of {model.label!r}, {model.floor:g}"
+            )
+        if self.search == "auto":
+            return "exact" if problem else DEFAULT_CASCADE
+        if problem and self.search != "exact":
+            raise ValueError(
+                f"search {self.search!r} is impossible, as {problem}: "
+                "use 'auto', or calibrate the model"
+            )
+        return self.search

@@ -1,0 +1,201 @@
+"""Where each model is tried on a picture of a given size.
+
+Cells count from the corner of the unpadded level, so windows that leave the picture have negative
+rows or columns. A window at row y starts (y + 1) cells below the top of the picture, because
+features lack the outermost ring of cells.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lowrank_dpm.features.pyramid import Level, PyramidPlan
+from lowrank_dpm.model import Model
+
+COARSEST_SIDE = 5
+"""The pyramid ends where the picture's shorter side is this many cells."""
+CELLS_PER_PASS = 1_500_000
+"""Larger pyramids are made and searched in several passes, to bound memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """One model's view of a pyramid. Its scales run from fine to coarse.
+
+    Attributes:
+        steps: (scales,); a root cell covers cell_size * 2 ** (step / levels per octave) pixels.
+        cell_pixels: (scales,), that number of pixels.
+        root_levels: (scales,), indices into the pyramid.
+        part_levels: (scales,), likewise.
+        bounds: (components, scales, 4): top, bottom, left and right of the root positions,
+            half-open; all 0 where a component is not tried.
+        offsets: (components, scales) float32, the bias and the scale prior.
+    """
+
+    steps: np.ndarray
+    cell_pixels: np.ndarray
+    root_levels: np.ndarray
+    part_levels: np.ndarray
+    bounds: np.ndarray
+    offsets: np.ndarray
+
+
+class Pass(NamedTuple):
+    """A pyramid to build, and how each model scans it."""
+
+    plan: PyramidPlan
+    scans: list[Scan]
+
+
+class Scanner:
+    """Lays out the scans of one model under the user's limits."""
+
+    def __init__(
+        self,
+        model: Model,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        components: Sequence[int] | None = None,
+    ) -> None:
+        self.model = model
+        per_octave = model.levels_per_octave
+        self._finest_native = -per_octave if model.extra_octave else 0
+        self._windows = np.array([component.window for component in model.components])
+        self._has_parts = np.array([len(component.parts) > 0 for component in model.components])
+        self._offsets = np.array([c.bias + c.scale_prior for c in model.components], np.float32)
+        # A part rests on row 2 * y + 1 + anchor, and `_bounds` keeps that inside the padding.
+        rests = [c.anchors + 1 if len(c.parts) else np.zeros((1, 2), int) for c in model.components]
+        self._first_rest = np.array([rest.min(axis=0) for rest in rests])
+        self._last_rest = np.array([rest.max(axis=0) for rest in rests])
+
+        heights = self._windows[:, 0] * model.cell_size
+        count = len(heights)
+        self._first_steps = np.full(count, self._finest_native, float)
+        self._first_steps -= round(per_octave * math.log2(model.enlargement))
+        self._last_steps = np.full(count, np.inf)
+        if min_size is not None:
+            self._first_steps = np.rint(per_octave * np.log2(min_size / heights))
+        if max_size is not None:
+            self._last_steps = np.rint(per_octave * np.log2(max_size / heights))
+        unused = self._first_steps > self._last_steps
+        if components is not None:
+            unused |= ~np.isin(np.arange(count), components)
+        self._first_steps[unused], self._last_steps[unused] = np.inf, -np.inf
+
+    @property
+    def enlargement(self) -> float:
+        """The size of the largest picture in the pyramid, relative to the original."""
+        octaves = (self._finest_native - self._first_steps.min()) / self.model.levels_per_octave
+        return max(1.0, 2**octaves)
+
+    def min_size_for(self, enlargement: float) -> int:
+        """The smallest `min_size` that enlarges pictures by no more than this factor."""
+        per_octave = self.model.levels_per_octave
+        step = self._finest_native - math.floor(per_octave * math.log2(enlargement))
+        tallest = self._windows[np.isfinite(self._first_steps), 0].max() * self.model.cell_size
+        return math.floor(tallest * 2 ** ((step - 0.5) / per_octave)) + 1
+
+    def steps(self, picture_shape: tuple[int, int]) -> range:
+        if np.isinf(self._first_steps).all():
+            return range(0)
+        octaves = math.log2(min(picture_shape) / (COARSEST_SIDE * self.model.cell_size))
+        last = min(math.floor(self.model.levels_per_octave * octaves), self._last_steps.max())
+        return range(int(self._first_steps.min()), int(last) + 1)
+
+    def levels(self, step: int, steps_per_octave: int) -> tuple[Level, Level]:
+        """The root's level and the parts' level at a step, in a plan's finer steps."""
+        per_octave, cell = self.model.levels_per_octave, self.model.cell_size
+        stride = steps_per_octave // per_octave
+        if step < 0 and self.model.extra_octave:
+            step, cell = step + per_octave, cell // 2
+        root = Level(step * stride, cell)
+        if not self._has_parts.any():
+            return root, root
+        if step < per_octave:
+            return root, Level(step * stride, cell // 2)
+        return root, Level((step - per_octave) * stride, cell)
+
+    def scan(self, steps: np.ndarray, levels: np.ndarray, plan: PyramidPlan) -> Scan:
+        """The scan at these steps, given the (scales, 2) indices of their root and part levels."""
+        per_octave = self.model.levels_per_octave
+        bounds = self._bounds(plan.shapes[levels[:, 0]], plan.shapes[levels[:, 1]])
+        bounds[(steps < self._first_steps[:, None]) | (steps > self._last_steps[:, None])] = 0
+        return Scan(
+            steps=steps,
+            cell_pixels=self.model.cell_size * 2 ** (steps / per_octave),
+            root_levels=levels[:, 0].copy(),
+            part_levels=levels[:, 1].copy(),
+            bounds=bounds,
+            offsets=self._offsets.take(steps >= self._finest_native + per_octave, axis=1),
+        )
+
+    def _bounds(self, root_shapes: np.ndarray, part_shapes: np.ndarray) -> np.ndarray:
+        """As in voc-release: the root lies within the padding, and so does each part's rest."""
+        margin = np.add(self.model.padding, 1)
+        extent = np.minimum(self._windows.min(axis=0), self.model.part_shape)
+        if self.model.max_displacement is not None:
+            extent = np.maximum(
+                extent, np.subtract(self.model.part_shape, self.model.max_displacement)
+            )
+        has_parts = self._has_parts[:, None, None]
+        first = np.maximum(-margin, -((margin + self._first_rest[:, None]) // 2))
+        first = np.where(has_parts, first, -margin)
+        last = root_shapes + margin - self._windows[:, None]
+        last_by_parts = (part_shapes + margin - extent - self._last_rest[:, None]) // 2
+        last = np.where(has_parts, np.minimum(last, last_by_parts), last)
+        bounds = np.empty((*last.shape[:2], 4), np.int64)
+        bounds[..., 0::2], bounds[..., 1::2] = first, last + 1
+        part_fits = (part_shapes + 2 * margin >= self.model.part_shape).all(axis=1)
+        bounds[(last < first).any(axis=2) | (has_parts[..., 0] & ~part_fits)] = 0
+        return bounds
+
+
+def plan_passes(
+    picture_shape: tuple[int, int], scanners: Sequence[Scanner], *, divisible: bool = True
+) -> list[Pass]:
+    """Lay out the pyramid that these models share.
+
+    A large one is divided by scale modulo an octave, which repeats no work. That needs a search
+    that treats scales independently, which `divisible` states.
+    """
+    steps_per_octave = math.lcm(*(scanner.model.levels_per_octave for scanner in scanners))
+    wanted = [
+        {step: scanner.levels(step, steps_per_octave) for step in scanner.steps(picture_shape)}
+        for scanner in scanners
+    ]
+
+    def lay_out(by_model: list[dict[int, tuple[Level, Level]]]) -> Pass:
+        levels = (level for pairs in by_model for pair in pairs.values() for level in pair)
+        plan = PyramidPlan(picture_shape, levels, steps_per_octave)
+        index = {level: position for position, level in enumerate(plan.levels)}
+        scans = []
+        for scanner, pairs in zip(scanners, by_model, strict=True):
+            indices = np.array(
+                [(index[root], index[part]) for root, part in pairs.values()], np.int64
+            )
+            scans.append(
+                scanner.scan(np.array(list(pairs), np.int64), indices.reshape(-1, 2), plan)
+            )
+        return Pass(plan, scans)
+
+    whole = lay_out(wanted)
+    count = math.ceil(whole.plan.shapes.prod(axis=1).sum() / CELLS_PER_PASS)
+    if count <= 1 or not divisible:
+        return [whole]
+    count = min(count, steps_per_octave)
+    return [
+        lay_out(
+            [
+                {
+                    s: pair
+                    for s, pair in pairs.items()
+                    if pair[0].step % steps_per_octave % count == k
+                }
+                for pairs in wanted
+            ]
+        )
+        for k in range(count)
+    ]

@@ -1,0 +1,91 @@
+"""Thread pools for kernels that release the GIL, safe to use after a fork."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_pools: dict[tuple[int, int], ThreadPoolExecutor] = {}
+_state = threading.local()
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _pool(threads: int) -> ThreadPoolExecutor:
+    # A forked child inherits the parent's pools without their threads, so it needs its own.
+    key = os.getpid(), threads
+    if key not in _pools:
+        mark = (_state, "in_pool", True)
+        _pools.setdefault(key, ThreadPoolExecutor(threads, "lowrank-dpm", setattr, mark))
+    return _pools[key]
+
+
+def _runs_inline(threads: int) -> bool:
+    """A pool's thread does its own subtasks: waiting for the pool could wait forever."""
+    return threads == 1 or getattr(_state, "in_pool", False)
+
+
+def map_all(
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> list[Result]:
+    """The results in order. The caller's thread works too, so short jobs wait for no one."""
+    if len(items) < 2 or _runs_inline(threads):
+        return [function(item) for item in items]
+    waiting, results = deque(enumerate(items)), {}
+
+    def work() -> None:
+        while True:
+            try:
+                index, item = waiting.popleft()
+            except IndexError:
+                return
+            results[index] = function(item)
+
+    helpers = [_pool(threads).submit(work) for _ in range(min(threads, len(items)) - 1)]
+    try:
+        work()
+    finally:
+        waiting.clear()
+        # Helpers write to buffers that the caller owns, so they must end even after an error.
+        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in filter(None, errors):
+        raise error
+    return [results[index] for index in range(len(items))]
+
+
+def map_ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
+    """The results lazily and in order, with a bounded number of items in flight."""
+    if _runs_inline(threads):
+        yield from map(function, items)
+        return
+    in_flight: deque[Future[Result]] = deque()
+    source = iter(items)
+    try:
+        while True:
+            try:
+                item = next(source)
+            except StopIteration:
+                break
+            except Exception:
+                # As in a plain loop, what came before a failing source is still delivered.
+                while in_flight:
+                    yield in_flight.popleft().result()
+                raise
+            in_flight.append(_pool(threads).submit(function, item))
+            if len(in_flight) > threads + 1:
+                yield in_flight.popleft().result()
+        while in_flight:
+            yield in_flight.popleft().result()
+    finally:
+        for future in in_flight:
+            future.cancel()
