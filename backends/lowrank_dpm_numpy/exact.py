@@ -1,0 +1,268 @@
+"""The exhaustive search, in blocks of root positions that bound memory and go to threads."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from lowrank_dpm.model import Model
+from lowrank_dpm.model.structure import MAX_PART_SIDE, TRUNCATION
+from lowrank_dpm.search.filtering import placement_bounds
+from lowrank_dpm.search.hits import Hits, most_parts
+from lowrank_dpm.search.scan import Scan
+from lowrank_dpm.threads import map_all
+from lowrank_dpm_numpy.correlation import correlate_tile, filter_grid
+from lowrank_dpm_numpy.deformation import locate, pool, tap_costs
+from lowrank_dpm_numpy.fourier import (
+    FOURIER_SCRATCH_SIZE,
+    GROUP,
+    Maps,
+    Region,
+    cell_of,
+    correlate_region,
+    filter_spectra,
+)
+from lowrank_dpm_numpy.jit import inline, kernel, routine
+from lowrank_dpm_numpy.layout import LEVEL_WIDTH, TILE_COLUMNS, TILE_ROWS, Grid, feature_grid
+from lowrank_dpm_numpy.memory import aligned, fill, scratch
+from lowrank_dpm_numpy.pyramid import PackedPyramid
+from lowrank_dpm_numpy.records import begin_record, record_width, to_hits
+from lowrank_dpm_numpy.simd import address
+
+_BLOCK_SIDE = 176
+_CELL_DISTANCE = 2.5
+"""No two HOG cells are farther apart than this, leaving out the truncation channel."""
+
+
+class _Filters(NamedTuple):
+    roots: np.ndarray
+    components: np.ndarray
+    """For each: where its root starts, the root's rows and columns, its first part and its parts."""
+    on_padding: np.ndarray
+    """Each component's filters' total response to padding, which the correlations leave out."""
+    spectra: np.ndarray
+    costs: np.ndarray
+    shifts: np.ndarray
+    part_shape: tuple[int, int]
+    most_parts: int
+
+
+class _Block(NamedTuple):
+    scale: int
+    root_level: int
+    part_level: int
+    roots: Region
+    rests: Region
+    """In the half-resolution coordinates of `deformation`."""
+    placements: Region
+
+
+def _reach(model: Model) -> int:
+    """The model's limit, or else a distance at which no response can repay the deformation."""
+    if model.max_displacement is not None:
+        return model.max_displacement
+    farthest = 0.0
+    for component in model.components:
+        texture, edge = component.parts[..., :TRUNCATION], component.parts[..., TRUNCATION]
+        gain = (_CELL_DISTANCE * np.linalg.norm(texture, axis=3) + np.abs(edge)).sum(axis=(1, 2))
+        quadratic, linear = np.abs(component.deformations).transpose(2, 0, 1)
+        # The rest itself may lie up to a part's side outside the allowed placements.
+        distances = MAX_PART_SIDE + linear / quadratic + np.sqrt(gain[:, None] / quadratic)
+        farthest = max(farthest, distances.max(initial=0))
+    return int(min(farthest, 2**14)) + 1
+
+
+def _arrange(model: Model, reach: int) -> _Filters:
+    components = model.components
+    sizes = np.array([(c.root.size, len(c.parts)) for c in components])
+    root_starts, first_parts = (np.cumsum(sizes, axis=0) - sizes).T
+    table = np.column_stack([root_starts, [c.window for c in components], first_parts, sizes[:, 1]])
+    parts = np.concatenate(
+        [c.parts.reshape(len(c.parts), *model.part_shape, 32) for c in components]
+    )
+    shifts, parities = np.divmod(np.concatenate([c.anchors for c in components]) + 1, 2)
+    on_padding = [
+        c.root[..., TRUNCATION].sum() + c.parts[..., TRUNCATION].sum() for c in components
+    ]
+    return _Filters(
+        aligned(np.concatenate([c.root.ravel() for c in components]), np.float32),
+        aligned(table, np.int64),
+        np.array(on_padding, np.float32),
+        filter_spectra(parts),
+        tap_costs(np.concatenate([c.deformations for c in components]), parities, reach),
+        aligned(shifts, np.int64),
+        model.part_shape,
+        most_parts(model),
+    )
+
+
+@inline
+def _overlap(region: Region, top: int, bottom: int, left: int, right: int) -> Region:
+    top, left = max(top, region.top), max(left, region.left)
+    return Region(
+        top, max(min(bottom, region.bottom), top), left, max(min(right, region.right), left)
+    )
+
+
+@routine
+def _respond(level: Grid, filters: _Filters, responses: Maps, fourier: np.ndarray) -> None:
+    """Responses over the maps' region. Those that meet only padding are 0 without any work."""
+    whole, (height, width) = responses.region, filters.part_shape
+    inner = _overlap(whole, 1 - height, level.rows, 1 - width, level.columns)
+    for group in range(len(filters.spectra)):
+        for y in range(whole.top, whole.bottom):
+            row, end = cell_of(responses, group, y, whole.left), whole.right - whole.left
+            if inner.top <= y < inner.bottom and inner.left < inner.right:
+                fill(
+                    cell_of(responses, group, y, inner.right),
+                    (whole.right - inner.right) * GROUP,
+                    0.0,
+                )
+                end = inner.left - whole.left
+            fill(row, end * GROUP, 0.0)
+    correlate_region(level, inner, filters.spectra, filters.part_shape, responses, address(fourier))
+
+
+@kernel
+def _search_block(
+    features: np.ndarray,
+    levels: np.ndarray,
+    filters: _Filters,
+    bounds: np.ndarray,
+    offsets: np.ndarray,
+    block: _Block,
+    threshold: float,
+    buffers: tuple[np.ndarray, ...],
+    records: np.ndarray,
+) -> int:
+    """Returns how many elements of `records` were written."""
+    coarse = feature_grid(address(features), address(levels) + block.root_level * LEVEL_WIDTH)
+    fine = feature_grid(address(features), address(levels) + block.part_level * LEVEL_WIDTH)
+    responses, pooled = (
+        Maps(address(buffers[0]), block.placements),
+        Maps(address(buffers[1]), block.rests),
+    )
+    between = Region(
+        block.placements.top, block.placements.bottom, block.rests.left, block.rests.right
+    )
+    across, strip = Maps(address(buffers[2]), between), address(buffers[3])
+    if len(filters.spectra):
+        _respond(fine, filters, responses, buffers[4])
+        pool(responses, filters.costs, across, pooled)
+
+    written, shifts, stride = 0, address(filters.shifts), _BLOCK_SIDE + TILE_COLUMNS
+    for index in range(len(bounds)):
+        entry, at = address(filters.components) + 5 * index, index * bounds.shape[1] + block.scale
+        root = filter_grid(address(filters.roots) + entry[0], entry[1], entry[2])
+        parts, limits = range(entry[3], entry[3] + entry[4]), address(bounds) + 4 * at
+        top, bottom, left, right = _overlap(block.roots, limits[0], limits[1], limits[2], limits[3])
+        constant = address(offsets)[at] + address(filters.on_padding)[index]
+        for y in range(top, bottom):
+            if (y - top) % TILE_ROWS == 0:
+                for x in range(left, right, TILE_COLUMNS):
+                    correlate_tile(coarse, y, x, root, strip + (x - left), stride)
+            scores = strip + (y - top) % TILE_ROWS * stride
+            for part in parts:
+                terms = cell_of(
+                    pooled, part // GROUP, y + shifts[2 * part], left + shifts[2 * part + 1]
+                )
+                for x in range(right - left):
+                    scores[x] += terms[x * GROUP + part % GROUP]
+            for x in range(left, right):
+                score = scores[x - left] + constant
+                if score > threshold:
+                    place = block.scale, y, x, index
+                    placement = begin_record(
+                        address(records) + written, filters.most_parts, place, score
+                    )
+                    written += record_width(filters.most_parts)
+                    for part in parts:
+                        row, column = y + shifts[2 * part], x + shifts[2 * part + 1]
+                        placement[0], placement[1] = locate(
+                            responses, filters.costs, across, part, row, column
+                        )
+                        placement += 2
+    return written
+
+
+def _spans(first: int, end: int) -> list[tuple[int, int]]:
+    count = -((first - end) // _BLOCK_SIDE)
+    return [
+        (first + (end - first) * k // count, first + (end - first) * (k + 1) // count)
+        for k in range(count)
+    ]
+
+
+class ExactSearch:
+    def __init__(self, model: Model, threads: int) -> None:
+        self._model, self._threads, self._reach = model, threads, _reach(model)
+        self._filters = _arrange(model, self._reach)
+        shifts = self._filters.shifts if len(self._filters.shifts) else np.zeros((1, 2), int)
+        self._shift_range = (
+            np.stack([shifts.min(axis=0), shifts.max(axis=0)], axis=1).ravel().tolist()
+        )
+
+    def __call__(self, pyramid: PackedPyramid, scan: Scan, threshold: float) -> tuple[Hits, None]:
+        filters, lanes = self._filters, len(self._filters.spectra) * GROUP
+
+        def search(block: _Block) -> np.ndarray:
+            roots, rests, placements = ((r.bottom - r.top, r.right - r.left) for r in block[3:])
+            buffers = (
+                scratch("responses", placements[0] * placements[1] * lanes, np.float32),
+                scratch("pooled", rests[0] * rests[1] * lanes, np.float32),
+                scratch("across", placements[0] * rests[1] * lanes, np.float32),
+                scratch("strip", TILE_ROWS * (_BLOCK_SIDE + TILE_COLUMNS), np.float32),
+                scratch("fourier", FOURIER_SCRATCH_SIZE, np.float32),
+            )
+            most = roots[0] * roots[1] * len(scan.bounds) * record_width(filters.most_parts)
+            records = scratch("records", most, np.int32)
+            written = _search_block(
+                pyramid.features,
+                pyramid.levels,
+                filters,
+                scan.bounds,
+                scan.offsets,
+                block,
+                np.float32(threshold),
+                buffers,
+                records,
+            )
+            return records[:written].copy()
+
+        batches = map_all(search, list(self._blocks(pyramid, scan)), self._threads)
+        return to_hits(batches, filters.most_parts, scan), None
+
+    def _blocks(self, pyramid: PackedPyramid, scan: Scan) -> Iterator[_Block]:
+        model, reach = self._model, self._reach
+        by_scale = (
+            scan.bounds.swapaxes(0, 1).tolist(),
+            scan.root_levels.tolist(),
+            scan.part_levels.tolist(),
+        )
+        for scale, (bounds, root_level, part_level) in enumerate(zip(*by_scale, strict=True)):
+            if not (tried := [each for each in bounds if any(each)]):
+                continue
+            tops, bottoms, lefts, rights = zip(*tried, strict=True)
+            allowed = Region(
+                *placement_bounds(
+                    pyramid.levels[part_level].tolist(), model.part_shape, model.padding
+                )
+            )
+            # `Scan.bounds` keeps every rest within a part's side of the allowed placements.
+            restful = Region(
+                allowed.top // 2,
+                (allowed.bottom + MAX_PART_SIDE) // 2 + 1,
+                allowed.left // 2,
+                (allowed.right + MAX_PART_SIDE) // 2 + 1,
+            )
+            for rows in _spans(min(tops), max(bottoms)):
+                for columns in _spans(min(lefts), max(rights)):
+                    roots = Region(*rows, *columns)
+                    rests = _overlap(
+                        restful, *(a + b for a, b in zip(roots, self._shift_range, strict=True))
+                    )
+                    placements = _overlap(
+                        allowed,
+                        *(2 * a + b for a, b in zip(rests, (-reach, reach) * 2, strict=True)),
+                    )
+                    yield _Block(scale, root_level, part_level, roots, rests, placements)

@@ -1,0 +1,49 @@
+"""How a pyramid's levels lie in memory.
+
+A level is a grid of cells with a margin that reads as padding. The margin at the end of a row is
+also the one at the start of the next. Cells are stored less the padding cell, so margins are zero
+and filters can skip whatever lies beyond them; the truncation channel is -1 inside the picture.
+"""
+
+from typing import NamedTuple
+
+from lowrank_dpm.features.projection import PLANE_LIMIT
+from lowrank_dpm.model.cascade import PLANES
+from lowrank_dpm.model.structure import CHANNELS, MAX_PART_SIDE
+from lowrank_dpm_numpy.jit import inline
+from lowrank_dpm_numpy.simd_types import Pointer
+
+TILE_ROWS, TILE_COLUMNS = 2, 4
+"""Full filters are applied at this many positions at once, which sets the features' margin."""
+FEATURE_SLACK = 8
+"""Cells after a level, for the last vector of its last row."""
+
+PROJECTED_TILE = 4
+PROJECTED_MARGIN = MAX_PART_SIDE + PROJECTED_TILE - 1
+PROJECTED_ZERO = PLANE_LIMIT + 1
+"""Added to projected values, because the byte multiplication takes one unsigned operand."""
+
+LEVEL_FIELDS = ROWS, COLUMNS, FEATURE_ORIGIN, PROJECTED_ORIGIN, CELL_SIZE = range(5)
+"""Columns of the table of levels. An origin is the index of the cell in row 0 and column 0."""
+LEVEL_WIDTH = len(LEVEL_FIELDS)
+
+
+class Grid(NamedTuple):
+    """One level. `stride` is the distance between rows, in elements."""
+
+    origin: Pointer
+    rows: int
+    columns: int
+    stride: int
+
+
+@inline
+def feature_grid(features: Pointer, level: Pointer) -> Grid:
+    stride = (level[COLUMNS] + TILE_COLUMNS - 1) * CHANNELS
+    return Grid(features + level[FEATURE_ORIGIN] * CHANNELS, level[ROWS], level[COLUMNS], stride)
+
+
+@inline
+def projected_grid(planes: Pointer, level: Pointer) -> Grid:
+    stride = (level[COLUMNS] + PROJECTED_MARGIN) * PLANES
+    return Grid(planes + level[PROJECTED_ORIGIN] * PLANES, level[ROWS], level[COLUMNS], stride)

@@ -1,0 +1,215 @@
+"""Builds the feature pyramid, a chain of pictures to a thread, and projects it for cascades."""
+
+import threading
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lowrank_dpm.features.hog import PADDING_CELL
+from lowrank_dpm.features.projection import PLANE_LIMIT
+from lowrank_dpm.features.pyramid import PyramidPlan
+from lowrank_dpm.model.cascade import PLANES
+from lowrank_dpm.model.structure import CHANNELS
+from lowrank_dpm.threads import map_all
+from lowrank_dpm_numpy import layout
+from lowrank_dpm_numpy.gradient import Gradients, compute_gradients, gradient_stride
+from lowrank_dpm_numpy.hog import compute_level, hog_scratch_size
+from lowrank_dpm_numpy.jit import inline, kernel
+from lowrank_dpm_numpy.layout import CELL_SIZE, LEVEL_WIDTH, PROJECTED_MARGIN, PROJECTED_ZERO
+from lowrank_dpm_numpy.memory import Lease, fill, scratch
+from lowrank_dpm_numpy.resize import (
+    Picture,
+    picture_bytes,
+    resize,
+    resize_scratch_size,
+    split_colours,
+)
+from lowrank_dpm_numpy.simd import (
+    address,
+    convert,
+    fma,
+    join,
+    load,
+    maximum,
+    minimum,
+    nearest,
+    splat,
+    store,
+)
+from lowrank_dpm_numpy.simd_types import Pointer
+
+
+class _Tables(NamedTuple):
+    levels: np.ndarray
+    chains: list[np.ndarray]
+    """For each picture of a chain: rows, columns, its first level and its number of levels."""
+    feature_cells: int
+    projected_cells: int
+    widest_level: int
+
+
+@lru_cache(maxsize=64)
+def _tables(plan: PyramidPlan) -> _Tables:
+    rows, columns = plan.shapes.T
+
+    def place(margin_rows: int, margin_columns: int, slack: int) -> tuple[np.ndarray, int]:
+        stride = columns + margin_columns
+        sizes = (rows + 2 * margin_rows) * stride + margin_columns + slack
+        return np.cumsum(sizes) - sizes + margin_rows * stride + margin_columns, int(sizes.sum())
+
+    origins, cells = place(layout.TILE_ROWS - 1, layout.TILE_COLUMNS - 1, layout.FEATURE_SLACK)
+    projected_origins, projected_cells = place(PROJECTED_MARGIN, PROJECTED_MARGIN, 0)
+    cell_sizes = np.array([level.cell_size for level in plan.levels], np.int64)
+    chains = [
+        np.array(
+            [(p.rows, p.columns, min(p.levels, default=0), len(p.levels)) for p in chain], np.int64
+        )
+        for chain in plan.chains
+    ]
+    levels = np.stack([rows, columns, origins, projected_origins, cell_sizes], axis=1)
+    return _Tables(levels, chains, cells, projected_cells, int(columns.max(initial=0)))
+
+
+@kernel
+def _split(image: np.ndarray, planar: np.ndarray) -> None:
+    split_colours(address(image), Picture(address(planar), image.shape[0], image.shape[1]))
+
+
+@kernel
+def _build_chain(
+    original: np.ndarray,
+    original_shape: tuple[int, int],
+    chain: np.ndarray,
+    levels: np.ndarray,
+    features: np.ndarray,
+    buffers: tuple[np.ndarray, ...],
+) -> None:
+    pixels, other_pixels, taps, orientations, magnitudes, votes = buffers
+    spare, used = address(pixels), address(other_pixels)
+    picture = Picture(address(original), original_shape[0], original_shape[1])
+    for index in range(len(chain)):
+        entry = address(chain) + 4 * index
+        rows, columns, first_level, count = entry[0], entry[1], entry[2], entry[3]
+        if rows != picture.rows or columns != picture.columns:
+            resize(picture, Picture(spare, rows, columns), address(taps))
+            picture, spare, used = Picture(spare, rows, columns), used, spare
+        gradients = Gradients(address(orientations), address(magnitudes), rows, columns)
+        if count:
+            compute_gradients(picture, gradients)
+        for number in range(first_level, first_level + count):
+            level = address(levels) + number * LEVEL_WIDTH
+            grid = layout.feature_grid(address(features), level)
+            compute_level(gradients, level[CELL_SIZE], grid, address(votes))
+
+
+@inline
+def _project_four(cells: Pointer, basis: Pointer, output: Pointer) -> None:
+    a = b = c = d = e = f = g = h = splat(np.float32(0), PLANES)
+    # Two sums per cell hide the latency of the multiply-add.
+    for k in range(0, CHANNELS, 2):
+        even, odd = load(basis + k * PLANES, PLANES), load(basis + (k + 1) * PLANES, PLANES)
+        a, e = fma(even, cells[k], a), fma(odd, cells[k + 1], e)
+        b, f = fma(even, cells[CHANNELS + k], b), fma(odd, cells[CHANNELS + k + 1], f)
+        c, g = fma(even, cells[2 * CHANNELS + k], c), fma(odd, cells[2 * CHANNELS + k + 1], g)
+        d, h = fma(even, cells[3 * CHANNELS + k], d), fma(odd, cells[3 * CHANNELS + k + 1], h)
+    planes = convert(nearest(join(join(a + e, b + f), join(c + g, d + h))), np.int32)
+    clipped = maximum(minimum(planes, PLANE_LIMIT), -PLANE_LIMIT)
+    store(output, convert(clipped + PROJECTED_ZERO, np.int8))
+
+
+@kernel
+def _project(
+    features: np.ndarray,
+    levels: np.ndarray,
+    basis: np.ndarray,
+    planes: np.ndarray,
+    first: int,
+    step: int,
+) -> None:
+    for number in range(first, len(levels), step):
+        level = address(levels) + number * LEVEL_WIDTH
+        source = layout.feature_grid(address(features), level)
+        target = layout.projected_grid(address(planes), level)
+        corner = PROJECTED_MARGIN * (target.stride + PLANES)
+        fill(
+            target.origin + -corner,
+            corner + (target.rows + PROJECTED_MARGIN) * target.stride,
+            PROJECTED_ZERO,
+        )
+        for y in range(source.rows):
+            for x in range(0, source.columns, 4):
+                cells = source.origin + y * source.stride + x * CHANNELS
+                _project_four(cells, address(basis), target.origin + y * target.stride + x * PLANES)
+
+
+class PackedPyramid(Sequence[np.ndarray]):
+    """All levels in one buffer, as `layout` describes. Indexing gives a plain copy of a level."""
+
+    def __init__(self, plan: PyramidPlan, threads: int) -> None:
+        self._tables, self._threads = _tables(plan), threads
+        self.levels = self._tables.levels
+        cells = self._tables.feature_cells, self._tables.projected_cells
+        self._lease = Lease(cells[0] * CHANNELS * 4 + cells[1] * PLANES)
+        self.features = self._lease.buffer[: cells[0] * CHANNELS * 4].view(np.float32)
+        self._spare_planes = self._lease.buffer[self.features.nbytes :].view(np.int8)
+        self._projections: dict[bytes, np.ndarray] = {}
+        self._projecting = threading.Lock()
+
+    @classmethod
+    def build(cls, image: np.ndarray, plan: PyramidPlan, threads: int) -> "PackedPyramid":
+        pyramid = cls(plan, threads)
+        shape = image.shape[0], image.shape[1]
+        original = scratch("original", picture_bytes(*shape), np.uint8)
+        _split(image, original)
+
+        def build_chain(chain: np.ndarray) -> None:
+            rows, columns = chain[0, :2].tolist()
+            half = picture_bytes((rows + 1) // 2, (columns + 1) // 2)
+            # Gradients are needed from the first picture that has a level.
+            used_rows, used_columns = next(entry[:2] for entry in chain.tolist() if entry[3])
+            pixels = used_rows * gradient_stride(used_columns)
+            buffers = (
+                scratch("pixels", picture_bytes(rows, columns), np.uint8),
+                scratch("other pixels", half, np.uint8),
+                scratch("taps", resize_scratch_size(max(columns, shape[1]), columns), np.int32),
+                scratch("orientations", pixels, np.uint8),
+                scratch("magnitudes", pixels, np.float32),
+                scratch("votes", hog_scratch_size(pyramid._tables.widest_level), np.float32),
+            )
+            _build_chain(original, shape, chain, pyramid.levels, pyramid.features, buffers)
+
+        map_all(build_chain, pyramid._tables.chains, threads)
+        return pyramid
+
+    def projected(self, scaled_basis: np.ndarray) -> np.ndarray:
+        """The levels in the planes of a basis, computed once for all the models that have it."""
+        key = scaled_basis.tobytes()
+        with self._projecting:
+            if key not in self._projections:
+                planes = (
+                    np.empty_like(self._spare_planes) if self._projections else self._spare_planes
+                )
+                map_all(
+                    lambda first: _project(
+                        self.features, self.levels, scaled_basis, planes, first, self._threads
+                    ),
+                    range(self._threads),
+                    self._threads,
+                )
+                self._projections[key] = planes
+            return self._projections[key]
+
+    def stored(self, index: int) -> np.ndarray:
+        """A view of a level as it is stored, valid while the pyramid lives."""
+        rows, columns, origin = self.levels[index, :3]
+        stride = columns + layout.TILE_COLUMNS - 1
+        cells = self.features.reshape(-1, CHANNELS)[origin : origin + rows * stride]
+        return cells.reshape(rows, stride, CHANNELS)[:, :columns]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.stored(index) + PADDING_CELL
+
+    def __len__(self) -> int:
+        return len(self.levels)

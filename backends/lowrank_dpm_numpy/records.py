@@ -1,0 +1,39 @@
+"""The rows in which kernels report hits: scale, row, column, component, score, then placements."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lowrank_dpm.search.hits import Hits
+from lowrank_dpm.search.scan import Scan
+from lowrank_dpm_numpy.jit import inline
+from lowrank_dpm_numpy.memory import fill
+from lowrank_dpm_numpy.simd import reinterpret
+from lowrank_dpm_numpy.simd_types import Pointer
+
+_HEAD = 5
+
+
+@inline
+def record_width(parts: int) -> int:
+    return _HEAD + 2 * parts
+
+
+@inline
+def begin_record(
+    record: Pointer, parts: int, place: tuple[int, int, int, int], score: float
+) -> Pointer:
+    """Write the scale, row, column, component and score; returns where the placements go."""
+    record[0], record[1], record[2], record[3] = place
+    reinterpret(record, np.float32)[4] = score
+    fill(record + _HEAD, 2 * parts, 0)
+    return record + _HEAD
+
+
+def to_hits(batches: Sequence[np.ndarray], parts: int, scan: Scan) -> Hits:
+    """Hits from flat int32 arrays of records."""
+    records = np.concatenate([np.empty(0, np.int32), *batches]).reshape(-1, record_width(parts))
+    wide = records.astype(np.int64)
+    placements = wide[:, _HEAD:].reshape(len(wide), parts, 2)
+    scores = records[:, 4].view(np.float32)
+    return Hits(scan.steps[wide[:, 0]], wide[:, 1], wide[:, 2], wide[:, 3], scores, placements)

@@ -1,0 +1,225 @@
+"""Functions on the vectors and pointers of `simd_types`, for use inside kernels.
+
+Nothing here checks bounds: buffers are padded for the widest access that a kernel makes.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from lowrank_dpm_numpy.simd_types import Pointer, Vector, as_vector, compare, shuffled
+
+_Typed = tuple[Any, Callable[..., Any]] | None
+"""An intrinsic's signature and code generator, or None if it does not take these types."""
+
+_intrinsic = intrinsic(prefer_literal=True)
+
+
+def call_llvm(builder: Any, name: str, result: Any, arguments: Sequence[Any]) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _suffix(vector: Vector) -> str:
+    return f"v{vector.lanes}{'f' if vector.is_float else 'i'}{vector.dtype.bitwidth}"
+
+
+@_intrinsic
+def address(_: Any, array: Any) -> _Typed:
+    """A pointer to the first element of a contiguous array."""
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return context.make_array(array)(context, builder, values[0]).data
+
+    return (Pointer(array.dtype)(array), generate) if array.layout == "C" else None
+
+
+@_intrinsic
+def load(_: Any, pointer: Any, lanes: Any) -> _Typed:
+    vector = Vector(pointer.dtype, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return builder.load(values[0], typ=context.get_value_type(vector), align=1)
+
+    return vector(pointer, lanes), generate
+
+
+@_intrinsic
+def store(_: Any, pointer: Any, vector: Any) -> _Typed:
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> None:
+        builder.store(values[1], builder.bitcast(values[0], values[1].type.as_pointer()), align=1)
+
+    return (types.void(pointer, vector), generate) if pointer.dtype == vector.dtype else None
+
+
+@_intrinsic
+def prefetch(_: Any, pointer: Any) -> _Typed:
+    """Ask for a cache line that will be read soon. Any address is allowed."""
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> None:
+        target = builder.bitcast(values[0], cgutils.voidptr_t)
+        read, keep, data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [target, read, keep, data])
+
+    return types.void(pointer), generate
+
+
+@_intrinsic
+def splat(_: Any, scalar: Any, lanes: Any) -> _Typed:
+    vector = Vector(types.unliteral(scalar), lanes.literal_value)
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return as_vector(context, builder, values[0], scalar, vector)
+
+    return vector(scalar, lanes), generate
+
+
+@_intrinsic
+def convert(_: Any, vector: Any, number_class: Any) -> _Typed:
+    """Convert each lane: between integer widths, or between int32 and float32 towards zero."""
+    target = Vector(number_class.instance_type, vector.lanes)
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        if vector.is_float or target.is_float:
+            method = builder.fptosi if vector.is_float else builder.sitofp
+        elif vector.dtype == types.boolean or not vector.dtype.signed:
+            method = builder.zext
+        else:
+            method = (
+                builder.sext if target.dtype.bitwidth > vector.dtype.bitwidth else builder.trunc
+            )
+        return method(values[0], context.get_value_type(target))
+
+    return target(vector, number_class), generate
+
+
+@_intrinsic
+def reinterpret(_: Any, source: Any, number_class: Any) -> _Typed:
+    """The same bits of a vector, or the same address of a pointer, with another element type."""
+    dtype = number_class.instance_type
+    target = (
+        Pointer(dtype)
+        if isinstance(source, Pointer)
+        else Vector(dtype, source.lanes * source.dtype.bitwidth // dtype.bitwidth)
+    )
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(target))
+
+    return target(source, number_class), generate
+
+
+@_intrinsic
+def fma(_: Any, vector: Any, factor: Any, addend: Any) -> _Typed:
+    """vector * factor + addend, fused where the processor can. The factor may be a scalar."""
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        operands = [values[0], as_vector(context, builder, values[1], factor, vector), values[2]]
+        return call_llvm(builder, f"llvm.fmuladd.{_suffix(vector)}", values[0].type, operands)
+
+    return vector(vector, factor, addend), generate
+
+
+@_intrinsic
+def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> _Typed:
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        other = as_vector(context, builder, values[2], otherwise, chosen)
+        return builder.select(values[0], values[1], other)
+
+    return chosen(mask, chosen, otherwise), generate
+
+
+@_intrinsic
+def bitmask(_: Any, mask: Any) -> _Typed:
+    """An integer whose bit k is lane k of a comparison."""
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), ir.IntType(64))
+
+    return types.int64(mask), generate
+
+
+def _extreme(symbol: str) -> Any:
+    @_intrinsic
+    def choose(_: Any, new: Any, old: Any) -> _Typed:
+        def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+            other = as_vector(context, builder, values[1], old, new)
+            return builder.select(compare(builder, symbol, new, values[0], other), values[0], other)
+
+        return new(new, old), generate
+
+    return choose
+
+
+def _lanewise(on_floats: str) -> Any:
+    @_intrinsic
+    def apply(_: Any, vector: Any) -> _Typed:
+        def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+            return call_llvm(builder, f"llvm.{on_floats}.{_suffix(vector)}", values[0].type, values)
+
+        return vector(vector), generate
+
+    return apply
+
+
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    @_intrinsic
+    def reduce(_: Any, vector: Any) -> _Typed:
+        def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+            value, lanes = values[0], vector.lanes
+            while lanes := lanes // 2:
+                low, high = (
+                    shuffled(builder, value, value, range(k, k + lanes)) for k in (0, lanes)
+                )
+                value = combine(builder, low, high)
+            return builder.extract_element(value, ir.IntType(32)(0))
+
+        return vector.dtype(vector), generate
+
+    return reduce
+
+
+def _bit_counter(name: str) -> Any:
+    @_intrinsic
+    def count(_: Any, bits: Any) -> _Typed:
+        def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+            return call_llvm(
+                builder, f"llvm.{name}.i64", values[0].type, [values[0], cgutils.true_bit]
+            )
+
+        return types.int64(types.int64), generate
+
+    return count
+
+
+def shuffler(pattern: Callable[[int], Sequence[int]]) -> Any:
+    """A function of two vectors that picks `pattern(lanes)` from them, laid end to end."""
+
+    @_intrinsic
+    def shuffle(_: Any, first: Any, second: Any) -> _Typed:
+        lanes = pattern(first.lanes)
+
+        def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+            return shuffled(builder, values[0], values[1], lanes)
+
+        return Vector(first.dtype, len(lanes))(first, second), generate
+
+    return shuffle
+
+
+# Where the first argument of these two is NaN, they give the second.
+maximum, minimum = _extreme(">"), _extreme("<")
+absolute, nearest, sqrt = _lanewise("fabs"), _lanewise("rint"), _lanewise("sqrt")
+sum_of_lanes = _reduction(lambda builder, a, b: builder.fadd(a, b))
+max_of_lanes = _reduction(
+    lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
+)
+# Neither count is defined for 0.
+trailing_zeros, leading_zeros = _bit_counter("cttz"), _bit_counter("ctlz")
+join = shuffler(lambda lanes: range(2 * lanes))
+evens = shuffler(lambda lanes: range(0, 2 * lanes, 2))
+odds = shuffler(lambda lanes: range(1, 2 * lanes, 2))
