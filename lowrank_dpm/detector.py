@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from os import PathLike
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +14,7 @@ import numpy as np
 from lowrank_dpm.arrays import Array
 from lowrank_dpm.backend import Backend, get_backend
 from lowrank_dpm.boxes import BoxMaker
+from lowrank_dpm.cluster import map_shared
 from lowrank_dpm.detections import Detections, Survivors
 from lowrank_dpm.features.pyramid import Pyramid
 from lowrank_dpm.images import MAX_PIXELS, ImageError, ImageSource, as_image
@@ -20,7 +23,7 @@ from lowrank_dpm.model.loading import load_model
 from lowrank_dpm.options import Options, check_number
 from lowrank_dpm.search.hits import Hits, join_hits, most_parts, ranked
 from lowrank_dpm.search.scan import Pass, Scanner, plan_passes
-from lowrank_dpm.threads import map_ahead, map_all, usable_cores
+from lowrank_dpm.threads import map_all, usable_cores
 
 ModelSource: TypeAlias = Model | str | PathLike[str]
 Found: TypeAlias = tuple[Hits, Survivors | None]
@@ -118,12 +121,16 @@ class Detector:
         self,
         images: Iterable[ImageSource],
         *,
+        executor: Executor | None = None,
         on_error: Callable[[Exception], None] | None = None,
     ) -> Iterator[Detections]:
         """The objects in each picture: lazily, in order, and with a bounded number in memory.
 
         Args:
             images: What `detect` takes, one after another.
+            executor: A `concurrent.futures` executor or a Dask client to share the pictures among.
+                Its workers open paths themselves, and use one thread a picture unless `threads`
+                was given.
             on_error: Is given the error of a picture that cannot be read, in place of its being
                 raised. That picture's result is then empty.
         """
@@ -133,16 +140,10 @@ class Detector:
         def hold(source: ImageSource) -> ImageSource | Exception:
             """The source may reuse its buffer or close its file once the next is asked for."""
             if isinstance(source, str | PathLike):
-                return source
+                return source if executor is None else Path(source).absolute()
             pixels = self._try_reading(source)
-            return pixels.copy() if isinstance(pixels, np.ndarray) and self._threads > 1 else pixels
-
-        def start(source: ImageSource | Exception) -> Detections | Array | Exception:
-            pixels = self._try_reading(source) if isinstance(source, str | PathLike) else source
-            if isinstance(pixels, Exception):
-                return pixels
-            small = math.prod(pixels.shape[:2]) * self._enlargement**2 <= _SMALL_PICTURE
-            return self._detect(pixels) if small else pixels
+            waits = self._threads > 1 or executor is not None
+            return pixels.copy() if isinstance(pixels, np.ndarray) and waits else pixels
 
         def finish(started: Detections | Array | Exception) -> Detections:
             if not isinstance(started, Exception):
@@ -152,7 +153,14 @@ class Detector:
             on_error(started)
             return self._select([(join_hits(model, []), None) for model in self.models], (1, 1))
 
-        return (finish(started) for started in map_ahead(start, map(hold, images), self._threads))
+        if executor is None:
+            start, worker = partial(Detector._start, most_pixels=_SMALL_PICTURE), self
+        else:
+            start, worker = partial(Detector._start, most_pixels=math.inf), self._for_workers()
+        results = map_shared(
+            start, worker, map(hold, images), executor=executor, threads=self._threads
+        )
+        return (finish(started) for started in results)
 
     def pyramid(self, image: ImageSource) -> Pyramid:
         """The HOG levels that `detect` searches, by falling picture size and rising cell size."""
@@ -161,6 +169,22 @@ class Detector:
         passes = self._passes(shape)
         whole = passes if len(passes) == 1 else plan_passes(shape, self._scanners, divisible=False)
         return self._backend.pyramid(pixels, whole[0].plan)
+
+    def _for_workers(self) -> "Detector":
+        """An executor already runs a task on each core."""
+        if self.options.threads is not None:
+            return self
+        return Detector(self.models, self._backend_source, **asdict(self.options) | {"threads": 1})
+
+    def _start(
+        self, source: ImageSource | Exception, most_pixels: float
+    ) -> Detections | Array | Exception:
+        """A picture's detections; its pixels if they are too many; or why it cannot be read."""
+        pixels = self._try_reading(source) if isinstance(source, str | PathLike) else source
+        if isinstance(pixels, Exception):
+            return pixels
+        small = math.prod(pixels.shape[:2]) * self._enlargement**2 <= most_pixels
+        return self._detect(pixels) if small else pixels
 
     def _read(self, image: ImageSource) -> Array:
         name = image if isinstance(image, str | PathLike) else "the picture"

@@ -3,8 +3,9 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -67,7 +68,14 @@ def map_ahead(
     """The results lazily and in order, with a bounded number of items in flight."""
     if _runs_inline(threads):
         yield from map(function, items)
-        return
+    else:
+        yield from in_order(partial(_pool(threads).submit, function), items, lambda: threads + 2)
+
+
+def in_order(
+    submit: Callable[[Item], Future[Result]], items: Iterable[Item], limit: Callable[[], int]
+) -> Generator[Result, None, None]:
+    """Submit the items and yield their results in order, with at most `limit()` outstanding."""
     in_flight: deque[Future[Result]] = deque()
     source = iter(items)
     try:
@@ -81,8 +89,8 @@ def map_ahead(
                 while in_flight:
                     yield in_flight.popleft().result()
                 raise
-            in_flight.append(_pool(threads).submit(function, item))
-            if len(in_flight) > threads + 1:
+            in_flight.append(submit(item))
+            while len(in_flight) >= limit():
                 yield in_flight.popleft().result()
         while in_flight:
             yield in_flight.popleft().result()

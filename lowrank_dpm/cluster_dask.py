@@ -1,0 +1,83 @@
+"""`map_shared` on a Dask cluster. Imported only once a Dask client has been given."""
+
+import pickle
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+from distributed import Client, Worker, WorkerPlugin, get_worker
+
+from lowrank_dpm.threads import in_order
+
+_RECOUNT_SECONDS = 2.0
+
+
+class _SharedValue(WorkerPlugin):
+    """The scheduler gives a plugin to every worker, and to each that joins later.
+
+    Scattered data would die with its workers, and Dask drops and resends the copies of a result.
+    """
+
+    def __init__(self, shared: Any) -> None:
+        self._pickled = pickle.dumps(shared)
+        self._rebuilt: list[Any] = []
+
+    def setup(self, worker: Worker) -> None:
+        self._lock = threading.Lock()
+
+    def value(self) -> Any:
+        """Rebuilt by the first task, as `setup` would stall the worker's event loop."""
+        with self._lock:
+            if not self._rebuilt:
+                self._rebuilt.append(pickle.loads(self._pickled))
+            return self._rebuilt[0]
+
+
+class _Task:
+    """Hides an item from Dask, which would read its tuples, lists and strings as a task graph."""
+
+    def __init__(self, function: Callable[[Any, Any], Any], plugin: str, item: Any) -> None:
+        self._function, self._plugin, self._item = function, plugin, item
+
+    def __call__(self) -> Any:
+        plugin = get_worker().plugins[self._plugin]
+        assert isinstance(plugin, _SharedValue)
+        return self._function(plugin.value(), self._item)
+
+
+class _Limit:
+    """Twice the cluster's threads, counted again now and then because workers come and go."""
+
+    def __init__(self, client: Client) -> None:
+        self._client, self._threads, self._next_count = client, 0, 0.0
+
+    def __call__(self) -> int:
+        if time.monotonic() >= self._next_count:
+            self._threads = sum(self._client.nthreads().values())
+            self._next_count = time.monotonic() + _RECOUNT_SECONDS
+        return 2 * max(self._threads, 1) + 1
+
+
+def map_on_dask(
+    function: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any], cluster: Any
+) -> Iterator[Any]:
+    """As `map_shared`. `cluster` is a client, or the executor that its `get_executor` made."""
+    executor = cluster.get_executor() if isinstance(cluster, Client) else cluster
+    client, plugin = executor._client, f"lowrank-dpm-{uuid.uuid4().hex}"
+
+    def submit(item: Any) -> Future[Any]:
+        task = _Task(function, plugin, item)
+        return executor.submit(task, key=f"lowrank_dpm-{uuid.uuid4().hex}", pure=False)
+
+    try:
+        client.register_plugin(_SharedValue(shared), name=plugin)
+        yield from in_order(submit, items, _Limit(client))
+    finally:
+        # A client that has closed or lost its scheduler must not hide the error that ended the map.
+        if client.status == "running":
+            with suppress(OSError, ValueError):
+                client.unregister_worker_plugin(plugin)
