@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lowrank_dpm.evaluation import evaluate as evaluate
     from lowrank_dpm.model import Model as Model
     from lowrank_dpm.model.loading import load_model as load_model
+    from lowrank_dpm.training import train as train
 
 __version__ = "0.1.0"
 
@@ -27,6 +28,7 @@ _HOMES = {
     "hog": "detector",
     "load_dataset": "datasets",
     "load_model": "model.loading",
+    "train": "training",
 }
 __all__ = sorted(_HOMES)
 

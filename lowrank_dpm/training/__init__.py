@@ -1,0 +1,5 @@
+"""Latent SVM training of a mixture of deformable part models."""
+
+from lowrank_dpm.training.trainer import train
+
+__all__ = ["train"]
