@@ -1,13 +1,14 @@
 """What a backend is, and the table that finds one by name."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from lowrank_dpm import boxes
 from lowrank_dpm.arrays import Array, Namespace, to_host
-from lowrank_dpm.detections import Survivors
+from lowrank_dpm.detections import Detections, Survivors
 from lowrank_dpm.extras import import_extra
 from lowrank_dpm.features.hog import hog
 from lowrank_dpm.features.pyramid import Pyramid, PyramidPlan, build_pyramid
@@ -15,7 +16,7 @@ from lowrank_dpm.model import Model
 from lowrank_dpm.search.cascade import CascadeSearch, Trace
 from lowrank_dpm.search.exact import ExactSearch
 from lowrank_dpm.search.hits import Hits, Hypotheses
-from lowrank_dpm.search.scan import Scan
+from lowrank_dpm.search.scan import Pass, Scan
 
 _BACKENDS: dict[str, tuple[str, str | None]] = {
     "numpy": ("lowrank_dpm_numpy", None),
@@ -37,6 +38,25 @@ class TracingSearch(Search, Protocol):
         """What each stage adds to the scores of these hypotheses."""
 
 
+class Task(NamedTuple):
+    """What a detector asks of one of its models."""
+
+    model: Model
+    search: Search
+    threshold: float
+    overlap: float
+
+
+class Pipeline(Protocol):
+    """All the stages in one, so that only pictures go to a device and only boxes come back."""
+
+    def hold(self, pixels: Array, passes: Sequence[Pass]) -> Any:
+        """A picture made ready for `run`. The caller may then reuse its buffer."""
+
+    def run(self, held: Iterable[Any | Exception]) -> Iterator[Detections | Exception]:
+        """The detections of each picture, lazily and in order. Exceptions pass through."""
+
+
 class Backend:
     """An array namespace and the coarse stages of detection.
 
@@ -46,6 +66,10 @@ class Backend:
 
     def __init__(self, xp: Namespace) -> None:
         self.xp = xp
+
+    def devices(self) -> list[str]:
+        """A description of each device that this backend can use."""
+        return ["CPU"]
 
     def asarray(self, array: Array) -> Array:
         """An array of any library as one of this backend, not moved if it already is."""
@@ -66,6 +90,10 @@ class Backend:
 
     def suppress(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
         return boxes.suppress(self.asarray(sorted_boxes), overlap)
+
+    def pipeline(self, tasks: Sequence[Task]) -> Pipeline | None:
+        """What runs these tasks from picture to boxes; None to have the stages called in turn."""
+        return None
 
 
 def get_backend(backend: str | Backend, threads: int = 1) -> Backend:

@@ -7,12 +7,12 @@ from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from lowrank_dpm.arrays import Array
-from lowrank_dpm.backend import Backend, get_backend
+from lowrank_dpm.backend import Backend, Pipeline, Task, get_backend
 from lowrank_dpm.boxes import BoxMaker
 from lowrank_dpm.cluster import map_shared
 from lowrank_dpm.detections import Detections, Survivors
@@ -23,7 +23,7 @@ from lowrank_dpm.model.loading import load_model
 from lowrank_dpm.options import Options, check_number
 from lowrank_dpm.search.hits import Hits, join_hits, most_parts, ranked
 from lowrank_dpm.search.scan import Pass, Scanner, plan_passes
-from lowrank_dpm.threads import map_all, usable_cores
+from lowrank_dpm.threads import map_ahead, map_all, usable_cores
 
 ModelSource: TypeAlias = Model | str | PathLike[str]
 Found: TypeAlias = tuple[Hits, Survivors | None]
@@ -87,6 +87,10 @@ class Detector:
             else self._backend.cascade_search(each, name)
             for each, name in zip(self.models, self.searches, strict=True)
         ]
+        overlaps = [each.overlap if overlap is None else overlap for each in self.models]
+        self._pipeline = self._backend.pipeline(
+            list(map(Task, self.models, self._searches, self._thresholds, overlaps))
+        )
         self._scanners = [
             Scanner(each, min_size, max_size, options.components) for each in self.models
         ]
@@ -153,6 +157,8 @@ class Detector:
             on_error(started)
             return self._select([(join_hits(model, []), None) for model in self.models], (1, 1))
 
+        if executor is None and self._pipeline is not None:
+            return map(finish, self._feed(self._pipeline, images))
         if executor is None:
             start, worker = partial(Detector._start, most_pixels=_SMALL_PICTURE), self
         else:
@@ -186,6 +192,22 @@ class Detector:
         small = math.prod(pixels.shape[:2]) * self._enlargement**2 <= most_pixels
         return self._detect(pixels) if small else pixels
 
+    def _feed(
+        self, pipeline: Pipeline, images: Iterable[ImageSource]
+    ) -> Iterator[Detections | Exception]:
+        """Files are decoded on threads; other pictures are held before the next is asked for."""
+
+        def hold(source: ImageSource) -> Any:
+            if isinstance(pixels := self._try_reading(source), Exception):
+                return pixels
+            return pipeline.hold(pixels, self._passes(pixels.shape[:2]))
+
+        def decode(item: Any) -> Any:
+            return hold(item) if isinstance(item, str | PathLike) else item
+
+        items = (each if isinstance(each, str | PathLike) else hold(each) for each in images)
+        return pipeline.run(map_ahead(decode, items, self._threads))
+
     def _read(self, image: ImageSource) -> Array:
         name = image if isinstance(image, str | PathLike) else "the picture"
         return as_image(image, partial(self._check_size, str(name)))
@@ -214,6 +236,9 @@ class Detector:
 
     def _detect(self, pixels: Array) -> Detections:
         shape = pixels.shape[:2]
+        if self._pipeline is not None:
+            (result,) = self._pipeline.run([self._pipeline.hold(pixels, self._passes(shape))])
+            return cast(Detections, result)
         by_pass = [self._search(pixels, each) for each in self._passes(shape)]
         if len(by_pass) == 1:
             return self._select(by_pass[0], shape)
