@@ -1,8 +1,12 @@
 import os
 from pathlib import Path
 
+import array_api_strict
+import numpy as np
 import pytest
 from hypothesis import settings
+
+from lowrank_dpm.backend import Backend, get_backend
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -18,3 +22,11 @@ def shared():
             pytest.fail(reason)
         pytest.skip(reason)
     return folder
+
+
+@pytest.fixture(scope="session", params=["portable", "strict", "tuned"])
+def cpu_backend(request):
+    """The portable code on NumPy and on array-api-strict, and the tuned NumPy backend."""
+    if request.param == "tuned":
+        return get_backend("numpy")
+    return Backend(np if request.param == "portable" else array_api_strict)

@@ -75,11 +75,13 @@ def _vote(gradients: Gradients, cell: int, run_row: int, level: Grid, votes: Poi
     odd_votes = votes + 2 * ORIENTATIONS * width + 4
     end = (level.columns + 2) * cell - 1
     first_row = run_row * cell - lead
+    # The centre of a cell of odd size is that of a pixel, which is then the first of its run.
+    inset = 0.0 if cell % 2 else 0.5
     for y in range(max(first_row, 1), min(first_row + cell, (level.rows + 2) * cell - 1)):
         start = min(y, gradients.rows - 2) * gradient_stride(gradients.columns)
         orientations, magnitudes = gradients.orientations + start, gradients.magnitudes + start
         for phase in range(cell):
-            weights = _corner_weights((y - first_row + 0.5) / cell, (phase + 0.5) / cell)
+            weights = _corner_weights((y - first_row + inset) / cell, (phase + inset) / cell)
             x, run = phase - lead, 0
             if x >= 1:
                 _cast(votes, orientations[x], width, weights, magnitudes[x])
