@@ -17,6 +17,8 @@ from lowrank_dpm.model import Model
 
 COARSEST_SIDE = 5
 """The pyramid ends where the picture's shorter side is this many cells."""
+THINNEST_SIDE = 3
+"""It goes on while a thinner window still fits, down to the last side that has any features."""
 CELLS_PER_PASS = 1_500_000
 """Larger pyramids are made and searched in several passes, to bound memory."""
 
@@ -101,9 +103,14 @@ class Scanner:
     def steps(self, picture_shape: tuple[int, int]) -> range:
         if np.isinf(self._first_steps).all():
             return range(0)
-        octaves = math.log2(min(picture_shape) / (COARSEST_SIDE * self.model.cell_size))
-        last = min(math.floor(self.model.levels_per_octave * octaves), self._last_steps.max())
-        return range(int(self._first_steps.min()), int(last) + 1)
+        per_octave = self.model.levels_per_octave
+        cells = np.divide(picture_shape, self.model.cell_size)
+        last = math.floor(per_octave * math.log2(cells.min() / COARSEST_SIDE))
+        if len(thin := self._windows[self._windows.min(axis=1) < COARSEST_SIDE]):
+            filled = round(per_octave * math.log2((cells / thin).min(axis=1).max()))
+            thinnest = math.floor(per_octave * math.log2(cells.min() / THINNEST_SIDE))
+            last = max(last, min(filled, thinnest))
+        return range(int(self._first_steps.min()), int(min(last, self._last_steps.max())) + 1)
 
     def levels(self, step: int, steps_per_octave: int) -> tuple[Level, Level]:
         """The root's level and the parts' level at a step, in a plan's finer steps."""

@@ -1,0 +1,120 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from lowrank_dpm import Detector
+from lowrank_dpm.arrays import to_host
+from lowrank_dpm.backend import Backend
+from lowrank_dpm.boxes import BoxMaker, clip
+from lowrank_dpm.evaluation.matching import coverage
+from lowrank_dpm.search.hits import Hits
+from tests import golden, naive
+from tests.synthetic import random_model, random_picture
+
+GOLDEN = [(label, 5) for label in ("car", "person", "bicycle", "horse", "inriaperson")]
+GOLDEN += [("car", 4)]
+IMAGES = ["000034", "000061", "000084"]
+
+
+class Replay(Backend):
+    """A backend whose search returns given hits, and whose suppression is another backend's."""
+
+    def __init__(self, backend, hits):
+        super().__init__(backend.xp)
+        self.suppress, self._hits = backend.suppress, hits
+
+    def pyramid(self, image, plan):
+        return []
+
+    def exact_search(self, model):
+        return lambda *_: (self._hits, None)
+
+
+@pytest.mark.parametrize(("label", "release"), GOLDEN)
+def test_golden_window_and_part_boxes(shared, cpu_backend, label, release):
+    model = golden.model(shared, label, release)
+    for image in IMAGES:
+        expected = golden.detections(shared, label, image, release)
+        hits = Hits(*map(cpu_backend.asarray, golden.hits(model, expected)))
+        windows, parts = map(to_host, BoxMaker(model).filter_boxes(hits))
+        assert_allclose(windows, golden.half_open(expected["raw"]), rtol=0, atol=1e-6)
+        assert_allclose(parts, golden.half_open(expected["boxes"][:, 1:]), rtol=0, atol=1e-6)
+        on_host = BoxMaker(model)(golden.hits(model, expected), (375, 500))
+        for ours, theirs in zip(BoxMaker(model)(hits, (375, 500)), on_host, strict=True):
+            assert_allclose(to_host(ours), theirs, rtol=0, atol=1e-9)
+
+
+def replay(shared, backend, model, image, detections):
+    backend = Replay(backend, golden.hits(model, detections))
+    return Detector(model, backend).detect(golden.picture(shared, image))
+
+
+def assert_golden(found, rows):
+    assert_allclose(found.boxes, golden.half_open(rows), rtol=0, atol=1e-4)
+    assert_array_equal(found.components + 1, rows[:, 4])
+    assert_allclose(found.scores, rows[:, 5], rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize(("label", "release"), GOLDEN)
+def test_golden_prediction_and_suppression(shared, cpu_backend, label, release):
+    model = golden.model(shared, label, release)
+    for image in IMAGES:
+        detections = golden.detections(shared, label, image, release)
+        found = replay(shared, cpu_backend, model, image, detections)
+        assert_golden(found, detections["bboxpred_nms"])
+
+
+@pytest.mark.parametrize(("label", "release"), GOLDEN)
+def test_golden_suppression_of_windows(shared, cpu_backend, label, release):
+    """Windows lie on grids, so one may cover exactly half of another. Rounding then decides, here
+    as in voc-release; nothing else may part the two lists."""
+    model = golden.model(shared, label, release)
+    model = replace(model, components=[replace(c, box_predictor=None) for c in model.components])
+    for image in IMAGES:
+        detections = golden.detections(shared, label, image, release)
+        found, expected = replay(shared, cpu_backend, model, image, detections), detections["nms"]
+        scores = np.float32(detections["raw"][:, 5])
+        disputed = np.isin(scores, found.scores) != np.isin(scores, np.float32(expected[:, 5]))
+        first = scores[disputed].max(initial=-np.inf)
+        agreed = expected[np.float32(expected[:, 5]) > first]
+        assert_golden(found[found.scores > first], agreed)
+        if disputed.any():
+            window = golden.half_open(detections["raw"][scores == first])
+            window, _ = clip(window, golden.picture(shared, image).shape[:2])
+            assert coverage(window, golden.half_open(agreed)).max() == pytest.approx(0.5, abs=1e-9)
+
+
+@given(
+    st.integers(0, 60),
+    st.sampled_from([1, 16, 128, 100.3]),
+    st.sampled_from([0, 0.25, 0.5, 0.9, 1]),
+)
+def test_suppression_against_plain_loops(cpu_backend, count, unit, overlap):
+    """Corners on a coarse grid make equal boxes, touching ones, and overlaps right at the limit."""
+    corners, sides = np.random.default_rng(count).integers([[[0]], [[1]]], 9, (2, count, 2))
+    boxes = np.hstack([corners, corners + sides]) * float(unit)
+    assert cpu_backend.suppress(boxes, overlap).tolist() == naive.suppress(boxes.tolist(), overlap)
+
+
+def test_overlap_is_a_share_of_the_worse_box(cpu_backend):
+    large, small = [0.0, 0, 100, 100], [10.0, 10, 20, 20]
+    assert cpu_backend.suppress(np.array([large, small]), 0.5).tolist() == [0]
+    assert cpu_backend.suppress(np.array([small, large]), 0.5).tolist() == [0, 1]
+
+
+def test_clipping_drops_boxes_with_less_than_a_pixel():
+    boxes, inside = clip(np.array([[-5, -5, 30, 9], [19.5, 0, 40, 5], [-9, 0, -1, 5]]), (10, 20))
+    assert boxes[0].tolist() == [0, 0, 20, 9]
+    assert inside.tolist() == [True, False, False]
+
+
+def test_absent_parts_are_nan_and_do_not_reach_the_boxes():
+    found = Detector(random_model(parts=(3, 1)), threshold=-9).detect(random_picture(80, 80))
+    assert set(found.components) == {0, 1}
+    present = np.isfinite(found.parts).all(axis=2)
+    assert_array_equal(present, np.arange(3) < np.array([[3], [1]])[found.components])
+    assert np.isfinite(found.boxes).all()
