@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from lowrank_dpm.detections import Detections as Detections
     from lowrank_dpm.detector import Detector as Detector
     from lowrank_dpm.detector import hog as hog
+    from lowrank_dpm.drawing import draw_detections as draw_detections
+    from lowrank_dpm.drawing import draw_model as draw_model
     from lowrank_dpm.evaluation import evaluate as evaluate
     from lowrank_dpm.model import Model as Model
     from lowrank_dpm.model.loading import load_model as load_model
@@ -24,6 +26,8 @@ _HOMES = {
     "Detector": "detector",
     "Model": "model",
     "available_backends": "backend",
+    "draw_detections": "drawing",
+    "draw_model": "drawing",
     "evaluate": "evaluation",
     "hog": "detector",
     "load_dataset": "datasets",

@@ -45,7 +45,9 @@ def map_shared(
     if executor is None:
         return map_ahead(partial(function, shared), items, threads)
     if isinstance(executor, ThreadPoolExecutor):
-        return in_order(partial(executor.submit, function, shared), items, _limit(executor))
+        return in_order(
+            lambda item: executor.submit(function, shared, item), items, _limit(executor)
+        )
     if any(kind.__module__.startswith("distributed.") for kind in type(executor).__mro__):
         from lowrank_dpm.cluster_dask import map_on_dask
 

@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from distributed import Client, Worker, WorkerPlugin, get_worker
 
 from lowrank_dpm.threads import in_order
 
 _RECOUNT_SECONDS = 2.0
+_plugins: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
 
 class _SharedValue(WorkerPlugin):
@@ -74,10 +76,22 @@ def map_on_dask(
         return executor.submit(task, key=f"lowrank_dpm-{uuid.uuid4().hex}", pure=False)
 
     try:
+        _plugins.setdefault(client, set()).add(plugin)
         client.register_plugin(_SharedValue(shared), name=plugin)
         yield from in_order(submit, items, _Limit(client))
     finally:
-        # A client that has closed or lost its scheduler must not hide the error that ended the map.
-        if client.status == "running":
-            with suppress(OSError, ValueError):
-                client.unregister_worker_plugin(plugin)
+        _release(client, plugin)
+
+
+def release_shared_values(client: Client) -> None:
+    """Free what unfinished maps hold on the cluster, which would outlive the client."""
+    for plugin in list(_plugins.get(client, ())):
+        _release(client, plugin)
+
+
+def _release(client: Client, plugin: str) -> None:
+    _plugins[client].discard(plugin)
+    # A client that has closed or lost its scheduler must not hide the error that ended the map.
+    if client.status == "running":
+        with suppress(OSError, ValueError):
+            client.unregister_worker_plugin(plugin)

@@ -180,13 +180,14 @@ class Detector:
         """An executor already runs a task on each core."""
         if self.options.threads is not None:
             return self
-        return Detector(self.models, self._backend_source, **asdict(self.options) | {"threads": 1})
+        options = replace(self.options, threads=1)
+        return Detector(self.models, self._backend_source, **asdict(options))
 
     def _start(
         self, source: ImageSource | Exception, most_pixels: float
     ) -> Detections | Array | Exception:
         """A picture's detections; its pixels if they are too many; or why it cannot be read."""
-        pixels = self._try_reading(source) if isinstance(source, str | PathLike) else source
+        pixels: Array = self._try_reading(source) if isinstance(source, str | PathLike) else source
         if isinstance(pixels, Exception):
             return pixels
         small = math.prod(pixels.shape[:2]) * self._enlargement**2 <= most_pixels

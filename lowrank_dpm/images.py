@@ -3,7 +3,7 @@
 import io
 import os
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -104,7 +104,7 @@ def image_size(source: ImageSource) -> tuple[int, int]:
         return _upright_size(image, _orientation(image))
 
 
-def list_images(folder: str | PathLike[str]) -> list[Path]:
+def list_images(folder: str | PathLike[str], suffixes: Set[str] = IMAGE_SUFFIXES) -> list[Path]:
     """The sorted picture files in and below a folder, except hidden ones.
 
     Links to folders are followed, unless they lead back to a folder above themselves.
@@ -119,7 +119,7 @@ def list_images(folder: str | PathLike[str]) -> list[Path]:
             path = parent / entry.name
             if entry.is_dir():
                 yield from walk(path, above | {real})
-            elif path.suffix.lower() in IMAGE_SUFFIXES:
+            elif path.suffix.lower() in suffixes:
                 yield path
 
     return sorted(walk(Path(folder), frozenset()))

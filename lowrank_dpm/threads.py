@@ -5,7 +5,6 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -69,7 +68,8 @@ def map_ahead(
     if _runs_inline(threads):
         yield from map(function, items)
     else:
-        yield from in_order(partial(_pool(threads).submit, function), items, lambda: threads + 2)
+        pool = _pool(threads)
+        yield from in_order(lambda item: pool.submit(function, item), items, lambda: threads + 2)
 
 
 def in_order(

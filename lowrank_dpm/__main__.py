@@ -1,0 +1,4 @@
+from lowrank_dpm.cli import main
+
+if __name__ == "__main__":
+    main()

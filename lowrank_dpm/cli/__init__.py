@@ -1,0 +1,24 @@
+"""The `lowrank-dpm` command.
+
+Commands import the library inside their functions, so that `--help` does not wait for NumPy.
+"""
+
+import os
+import sys
+from typing import NoReturn
+
+from lowrank_dpm.cli.signals import ending_on_signals
+
+
+def main() -> NoReturn:
+    """Run the command line of this process, and exit."""
+    with ending_on_signals():
+        from lowrank_dpm.cli.app import run
+
+        status = run()
+        try:
+            sys.stdout.flush()
+        except OSError:
+            # This failure has been dealt with, and Python would report it again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)

@@ -1,0 +1,60 @@
+"""The table of commands, and the one place where a mistake becomes a line and a status."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from lowrank_dpm import __version__
+from lowrank_dpm.cli.calibrate import calibrate
+from lowrank_dpm.cli.convert import convert
+from lowrank_dpm.cli.detect import detect
+from lowrank_dpm.cli.evaluate import evaluate
+from lowrank_dpm.cli.info import info
+from lowrank_dpm.cli.messages import complain, showing_notices
+from lowrank_dpm.cli.show import show
+from lowrank_dpm.cli.signals import is_stopping
+from lowrank_dpm.cli.train import train
+
+_MISTAKES = (ImportError, MemoryError, OSError, RuntimeError, ValueError, typer.TyperException)
+
+# Rich's help pages would take as long to load as all the rest.
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (detect, train, calibrate, evaluate, convert, show, info):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """A fast deformable part model object detector. Try: lowrank-dpm detect --model face"""
+    if version or context.invoked_subcommand is None:
+        print(f"lowrank-dpm {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, by default that of the process, and return its exit status."""
+    try:
+        with showing_notices():
+            status = typer.main.get_command(app).main(
+                arguments, "lowrank-dpm", standalone_mode=False
+            )
+        sys.stdout.flush()
+    except BrokenPipeError:
+        return 1
+    except _MISTAKES as error:
+        if os.environ.get("LOWRANK_DPM_TRACEBACK"):
+            raise
+        if not is_stopping():
+            complain(error)
+        return getattr(error, "exit_code", 1)
+    return status or 0

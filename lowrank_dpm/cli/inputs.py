@@ -1,0 +1,90 @@
+"""From the paths on a command line to a list of files, and a distinct output name for each."""
+
+import errno
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from lowrank_dpm.images import IMAGE_SUFFIXES, list_images
+from lowrank_dpm.model.loading import BUNDLED
+from lowrank_dpm.video import VIDEO_SUFFIXES
+
+SAMPLE = BUNDLED / "astronaut.jpg"
+MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+
+
+class Source(NamedTuple):
+    """A picture or a video, and its name: the part of its path below the folder that was given."""
+
+    path: Path
+    name: Path
+
+    @property
+    def is_video(self) -> bool:
+        return self.path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def find_sources(
+    arguments: Sequence[Path], skip: Callable[[Path], bool] = lambda _: False
+) -> list[Source]:
+    """Each file once, in the order given. `skip` is asked about the files found in folders."""
+    found: dict[Path, Source] = {}
+    for argument in arguments:
+        for source in _expand(argument, skip):
+            found.setdefault(source.path.absolute(), source)
+    sources = list(found.values())
+    if len({_key(source.name) for source in sources}) == len(sources):
+        return sources
+    paths = [_normal(source.path) for source in sources]
+    levels = zip(*(path.parent.parts for path in paths), strict=False)
+    shared = list(takewhile(lambda folders: len(set(folders)) == 1, levels))
+    return [
+        Source(source.path, Path(*path.parts[max(len(shared), 1) :]))
+        for source, path in zip(sources, paths, strict=True)
+    ]
+
+
+def _expand(argument: Path, skip: Callable[[Path], bool]) -> list[Source]:
+    if not argument.exists():
+        raise FileNotFoundError(errno.ENOENT, "no such file or folder", str(argument))
+    if not argument.is_dir():
+        return [Source(argument, Path(argument.name))]
+    paths = [path for path in list_images(argument, MEDIA_SUFFIXES) if not skip(path)]
+    if not paths:
+        raise ValueError(f"{argument}: there are no pictures or videos in this folder")
+    return [Source(path, path.relative_to(argument)) for path in paths]
+
+
+def _normal(path: Path) -> Path:
+    """Absolute and without "..", but through the links that the user named."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def output_names(
+    sources: Sequence[Source], suffix: Callable[[Source], str], reserved: Iterable[str] = ()
+) -> list[Path]:
+    """Each source's name with a new suffix. Where two would meet, a.png becomes a.png.txt."""
+    wishes = [source.name.with_suffix(suffix(source)) for source in sources]
+    folders = {_key(folder) for wish in wishes for folder in wish.parents}
+    taken = folders | {_key(Path(name)) for name in reserved}
+    demand = Counter([*map(_key, wishes), *taken])
+    names, repeats = [], Counter[str]()
+    for source, wish in zip(sources, wishes, strict=True):
+        if demand[_key(wish)] > 1 and wish != source.name:
+            wish = wish.with_name(source.name.name + wish.suffix)
+        name = wish
+        while _key(name) in taken:
+            repeats[_key(wish)] += 1
+            name = wish.with_stem(f"{wish.stem}-{repeats[_key(wish)] + 1}")
+        taken.add(_key(name))
+        names.append(name)
+    return names
+
+
+def _key(name: Path) -> str:
+    """Equal for names that macOS or Windows would take for one file."""
+    return unicodedata.normalize("NFC", name.as_posix()).casefold()

@@ -1,0 +1,70 @@
+"""Lines for a person to read. Only results go to standard output."""
+
+import logging
+import sys
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import typer
+
+
+def printable(text: object) -> str:
+    """The text with escapes for control characters, which a terminal would obey."""
+    return "".join(
+        ascii(letter)[1:-1] if unicodedata.category(letter) in ("Cc", "Cs") else letter
+        for letter in str(text)
+    )
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def complain(error: BaseException) -> None:
+    """Say in one line what went wrong."""
+    if isinstance(error, typer.TyperException):
+        cause = error.format_message()
+    elif isinstance(error, OSError) and error.strerror:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    elif isinstance(error, MemoryError):
+        cause = f"out of memory. {error}"
+    else:
+        cause = str(error) or type(error).__name__
+    say(f"Error: {' '.join(line.strip() for line in cause.strip().splitlines())}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:
+    """Print rows in columns, each aligned by its "<" or ">"."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        columns = zip(row, alignments, widths, strict=True)
+        print("  ".join(f"{cell:{side}{width}}" for cell, side, width in columns).rstrip())
+
+
+def print_text(text: str) -> None:
+    print(*map(printable, text.splitlines()), sep="\n")
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+@contextmanager
+def showing_notices() -> Iterator[None]:
+    """Say what the library logs, such as that it is compiling."""
+    logger, handler = logging.getLogger("lowrank_dpm"), _Notices()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

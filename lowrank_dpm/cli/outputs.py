@@ -1,0 +1,63 @@
+"""Checks on files to be written, made before any long work."""
+
+import errno
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+
+
+def model_file(name: str) -> Path:
+    """The file that a model's name or path stands for."""
+    from lowrank_dpm.model.loading import BUNDLED, bundled_names
+
+    return BUNDLED / f"{name}.npz" if name in bundled_names() else Path(name)
+
+
+def check_output(
+    path: Path, inputs: Iterable[str | PathLike[str]] = (), suffixes: Sequence[str] = ()
+) -> None:
+    """Raise unless `path` can be written, is none of the inputs, and has one of any suffixes."""
+    check_not_inputs([path], inputs)
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, "this is a folder; name a file in it", str(path))
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise ValueError(f"{path}: the name should end in {' or '.join(suffixes)}")
+    if path.is_file() or not path.exists():
+        _check_writable(Path(os.path.realpath(path)).parent, path)
+
+
+def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[str | PathLike[str]]) -> None:
+    """Compares the files themselves, so that links and other spellings are seen through."""
+    existing = {identity: path for path in outputs if (identity := _identity(path))}
+    for source in inputs if existing else ():
+        if (identity := _identity(source)) in existing:
+            raise ValueError(
+                f"writing {existing[identity]} would overwrite an input; choose another place"
+            )
+
+
+def make_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(errno.ENOTDIR, "this is a file; name a folder", str(folder))
+    folder.mkdir(parents=True, exist_ok=True)
+    _check_writable(folder, folder)
+
+
+def _identity(path: str | PathLike[str]) -> tuple[int, int] | None:
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _check_writable(folder: Path, name: Path) -> None:
+    """Writes a byte, since permissions tell nothing of a full or read-only disk."""
+    try:
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"\0")
+    except OSError as error:
+        cause = "its folder does not exist" if error.errno == errno.ENOENT else error.strerror
+        raise OSError(error.errno, cause, str(name)) from error

@@ -1,0 +1,41 @@
+"""The `--scheduler` option."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Executor
+from contextlib import contextmanager
+
+from lowrank_dpm.cli.messages import say
+from lowrank_dpm.extras import import_extra
+
+_CONNECT_SECONDS = 10
+
+
+@contextmanager
+def executor_at(address: str | None) -> Iterator[Executor | None]:
+    """An executor on the Dask cluster at this address; None for no address."""
+    if address is None:
+        yield None
+        return
+    distributed = import_extra("distributed", "dask", "--scheduler")
+    from lowrank_dpm.cluster_dask import release_shared_values
+
+    # Dask logs tracebacks for the failures that it also raises.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ConnectionError(f"found no Dask scheduler at {address} ({error})") from error
+    with client:
+        if not client.nthreads():
+            say(f"The scheduler at {address} has no workers; waiting for one.")
+        try:
+            yield client.get_executor()
+        except distributed.KilledWorker as error:
+            raise RuntimeError(
+                f"several workers of {address} died on one task; give them more memory"
+            ) from error
+        except (CancelledError, distributed.client.ClosedClientError) as error:
+            raise ConnectionError(f"lost the Dask scheduler at {address}") from error
+        finally:
+            release_shared_values(client)

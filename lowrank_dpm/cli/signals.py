@@ -1,0 +1,56 @@
+"""Ending quietly on Ctrl-C and its kin, once unfinished files have been removed."""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_RETRY_SECONDS = 0.05
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal has asked the process to end."""
+
+
+_received: list[int] = []
+
+
+def is_stopping() -> bool:
+    """Whether a signal came. Imports and compilers turn its exception into errors of their own."""
+    return bool(_received)
+
+
+@contextmanager
+def ending_on_signals() -> Iterator[None]:
+    """Unwind the block on a signal, and then die of it, which also stops a shell's loop."""
+    for number in _SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, _stop)
+    sys.unraisablehook = _stop_again
+    try:
+        yield
+    finally:
+        ending = _received[:1]
+        for number in _SIGNALS:
+            if signal.getsignal(number) == _stop:
+                signal.signal(number, signal.SIG_DFL)
+        for received in ending:
+            with suppress(OSError):
+                sys.stdout.flush()
+            signal.raise_signal(received)
+
+
+def _stop(number: int, _: object) -> None:
+    _received.append(number)
+    raise Stopped
+
+
+def _stop_again(unraisable: Any) -> None:
+    """Python drops an exception in a finaliser or a C callback, and Numba runs many of both."""
+    if isinstance(unraisable.exc_value, Stopped):
+        threading.Timer(_RETRY_SECONDS, signal.raise_signal, _received[:1]).start()
+    elif not _received:
+        sys.__unraisablehook__(unraisable)

@@ -1,0 +1,103 @@
+"""`lowrank-dpm train`."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lowrank_dpm.cli import options
+from lowrank_dpm.cli.messages import print_text, say
+from lowrank_dpm.cli.options import option
+from lowrank_dpm.cli.outputs import check_output, make_folder
+from lowrank_dpm.cli.progress import showing_progress
+
+
+def train(
+    data: options.Data,
+    output: options.ModelOutput,
+    label: Annotated[str | None, option("NAME", "What to detect, if the data has several.")] = None,
+    split: options.Split = None,
+    components: Annotated[
+        int | None, option("COUNT", "Shapes or poses to learn. Default: to suit the data.")
+    ] = None,
+    parts: Annotated[
+        int | None, option("COUNT", "Parts of each, or 0. Default: 8, or fewer in a small window.")
+    ] = None,
+    c: Annotated[
+        float | None, option("COST", "The SVM's cost of a violation. Default: to suit the data.")
+    ] = None,
+    levels_per_octave: Annotated[
+        int | None, option("COUNT", "Scales per halving of the picture. Default: 10.")
+    ] = None,
+    mirror: Annotated[
+        bool, typer.Option(help="Whether an object's mirror image is an object too.")
+    ] = True,
+    tilt: Annotated[
+        float, option("DEGREES", "Also learn objects that lean this far to either side.")
+    ] = 0.0,
+    cascade: Annotated[bool, typer.Option(help="Whether to calibrate the fast searches.")] = True,
+    seed: options.Seed = 0,
+    cache_mb: Annotated[
+        float, option("MB", "The memory for training examples. Default: 512.")
+    ] = 512,
+    checkpoint: Annotated[
+        Path | None,
+        option(
+            "FOLDER", "Where to keep checkpoints. Default: beside the output, until it is done."
+        ),
+    ] = None,
+    backend: options.Backend = "numpy",
+    threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Learn a fast detector from annotated pictures.
+
+    Without --split, the data's trainval or else train split is used. After Ctrl-C or a crash, the
+    same command resumes.
+    """
+    from lowrank_dpm import training
+    from lowrank_dpm.cli.scheduler import executor_at
+    from lowrank_dpm.datasets import TRAINING_SPLITS, load_dataset
+
+    check_output(output, suffixes=[".npz"])
+    dataset = load_dataset(data, split, prefer=TRAINING_SPLITS)
+    folder = checkpoint or output.with_name(f"{output.name}.checkpoint")
+    make_folder(folder)
+    try:
+        with executor_at(scheduler) as executor, showing_progress() as progress:
+            model = training.train(
+                dataset,
+                label,
+                backend=backend,
+                components=components,
+                parts=parts,
+                c=c,
+                levels_per_octave=levels_per_octave,
+                mirror=mirror,
+                tilt=tilt,
+                seed=seed,
+                cache_mb=cache_mb,
+                cascade=cascade,
+                checkpoint=folder,
+                threads=threads,
+                executor=executor,
+                progress=progress,
+            )
+            model.save(output)
+    except KeyboardInterrupt:
+        if any(folder.iterdir()):
+            say(f"Stopped. The same command resumes from {folder}.")
+        raise
+    finally:
+        if checkpoint is None:
+            with suppress(OSError):
+                folder.rmdir()  # Succeeds only if nothing was saved.
+    if checkpoint is None:
+        shutil.rmtree(folder, ignore_errors=True)
+    if "calibration" in model.provenance:
+        from lowrank_dpm.calibration import describe
+
+        print_text(describe(model))
+    say(f"Wrote {output}, whose operating point is {model.operating_point:.2f}.")

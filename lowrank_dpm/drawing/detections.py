@@ -1,0 +1,55 @@
+"""Drawing detections on their picture."""
+
+import math
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from lowrank_dpm.detections import Detections
+from lowrank_dpm.drawing.style import colour, font, one_line
+from lowrank_dpm.images import ImageSource, read_image
+
+_PIXELS_PER_STROKE = 250
+"""Lines and letters grow with the picture, so that they look the same once it fits a screen."""
+
+
+def draw_detections(image: ImageSource, found: Detections, *, parts: bool = False) -> Image.Image:
+    """A new, upright RGB picture with each detection's box, label and score; a colour a model.
+
+    Args:
+        image: The picture that was searched.
+        found: Its detections.
+        parts: Whether to outline the parts too.
+    """
+    picture = Image.fromarray(read_image(image))
+    canvas = ImageDraw.Draw(picture)
+    stroke = max(2, round(math.sqrt(picture.width * picture.height) / _PIXELS_PER_STROKE))
+    if parts:
+        for box in found.parts[np.isfinite(found.parts).all(axis=2)]:
+            canvas.rectangle(_inclusive(box), outline="white", width=stroke // 2)
+    worst_first = np.argsort(found.scores, kind="stable")
+    for row in worst_first:
+        ink = colour(found.class_ids[row])
+        canvas.rectangle(_inclusive(found.boxes[row]), outline=ink, width=stroke)
+    for row in worst_first:
+        text = f"{one_line(found.labels[row])} {found.scores[row]:.2f}"
+        corner = _inclusive(found.boxes[row])[:2]
+        _caption(picture, text, corner, colour(found.class_ids[row]), stroke)
+    return picture
+
+
+def _inclusive(box: np.ndarray) -> tuple[int, int, int, int]:
+    """Pillow's rectangles include their last row and column."""
+    left, top, right, bottom = (round(float(edge)) for edge in box)
+    return left, top, max(right - 1, left), max(bottom - 1, top)
+
+
+def _caption(
+    picture: Image.Image, text: str, corner: tuple[int, int], ink: str, stroke: int
+) -> None:
+    """Write above the corner, or as near to that as keeps the text in the picture."""
+    canvas, letters = ImageDraw.Draw(picture), font(7 * stroke)
+    width, height = math.ceil(letters.getlength(text)) + 2 * stroke, 9 * stroke
+    left, top = max(min(corner[0], picture.width - width), 0), max(corner[1] - height, 0)
+    canvas.rectangle((left, top, left + width - 1, top + height - 1), fill=ink)
+    canvas.text((left + stroke, top), text, fill="black", font=letters)

@@ -1,0 +1,89 @@
+"""Encoding frames as an MP4 file that ordinary players open."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from lowrank_dpm.extras import import_extra
+from lowrank_dpm.files import atomic_path
+from lowrank_dpm.images import ImageSource, read_image
+
+_TICK = Fraction(1, 90_000)
+_QUALITY = {"preset": "veryfast", "crf": "20"}
+_BT709, _LIMITED_RANGE = 1, 1
+
+
+@contextmanager
+def write_video(
+    path: str | PathLike[str], rate: Fraction | int, *, comment: str = "", threads: int = 1
+) -> Iterator[Callable[[ImageSource, float], None]]:
+    """Yield `add(picture, seconds)`. The file, H.264 in MP4, appears only if the block succeeds.
+
+    All frames take the size of the first. Players need even sides, so an odd side grows by a pixel.
+
+    Args:
+        path: The file to write.
+        rate: The nominal frames a second; each frame is shown at its own time.
+        comment: Is stored in the file.
+        threads: For the encoder.
+    """
+    av = import_extra("av", "video", f"writing {path}")
+    with atomic_path(path) as temporary:
+        container = av.open(str(temporary), "w", format="mp4")
+        try:
+            container.metadata["comment"] = comment
+            encoder = _Encoder(av, container, rate, threads)
+            yield encoder.add
+            if encoder.last_tick < 0:
+                raise ValueError(f"{path}: a video needs at least one frame")
+            encoder.encode(None)
+            container.close()
+        except av.FFmpegError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        finally:
+            with suppress(av.FFmpegError):
+                container.close()
+
+
+class _Encoder:
+    def __init__(self, av: Any, container: Any, rate: Fraction | int, threads: int) -> None:
+        self._av, self._container = av, container
+        self._converter = av.video.reformatter.VideoReformatter()
+        self._stream = stream = container.add_stream("libx264", rate, _QUALITY)
+        stream.pix_fmt, stream.colorspace, stream.color_range = "yuv420p", _BT709, _LIMITED_RANGE
+        stream.time_base = stream.codec_context.time_base = _TICK
+        # With reordered frames and a varying rate, MP4 states a wrong duration.
+        stream.max_b_frames, stream.thread_count = 0, threads
+        self._nominal_ticks = max(round(1 / (rate * _TICK)), 1)
+        self.last_tick = -1
+
+    def add(self, picture: ImageSource, seconds: float) -> None:
+        pixels, stream = read_image(picture), self._stream
+        rows, columns = pixels.shape[:2]
+        if rows % 2 or columns % 2:
+            pixels = np.pad(pixels, ((0, rows % 2), (0, columns % 2), (0, 0)), "edge")
+        if self.last_tick < 0:
+            stream.height, stream.width = pixels.shape[:2]
+        frame = self._converter.reformat(
+            self._av.VideoFrame.from_ndarray(pixels, format="rgb24"),
+            stream.width,
+            stream.height,
+            stream.pix_fmt,
+            dst_colorspace="ITU709",
+            dst_color_range="MPEG",
+            threads=1,
+        )
+        # Times repeat or run backwards in some recordings, and MP4 allows neither.
+        self.last_tick = max(round(seconds / _TICK), self.last_tick + 1)
+        frame.pts, frame.time_base = self.last_tick, _TICK
+        self.encode(frame)
+
+    def encode(self, frame: Any) -> None:
+        for packet in self._stream.encode(frame):
+            # Only the last frame's duration counts; without one, players drop that frame.
+            packet.duration = self._nominal_ticks
+            self._container.mux(packet)
