@@ -2,11 +2,25 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
+from dataclasses import asdict, replace
 from os import PathLike
+from typing import Any
 
-from lowrank_dpm.backend import Backend
-from lowrank_dpm.datasets import Dataset
-from lowrank_dpm.model import Model
+import lowrank_dpm
+from lowrank_dpm.backend import Backend, get_backend
+from lowrank_dpm.datasets import TRAINING_SPLITS, Dataset, load_dataset
+from lowrank_dpm.model import Component, Model
+from lowrank_dpm.options import check_number
+from lowrank_dpm.threads import usable_cores
+from lowrank_dpm.training.box_regression import with_box_predictors
+from lowrank_dpm.training.checkpoint import Checkpoint
+from lowrank_dpm.training.held_out import choose_operating_point
+from lowrank_dpm.training.problem import Problem, pose_problem
+from lowrank_dpm.training.rounds import learn
+from lowrank_dpm.training.settings import Settings
+from lowrank_dpm.training.survey import survey
+from lowrank_dpm.training.templates import assemble
+from lowrank_dpm.training.workers import Workers
 
 
 def train(
@@ -40,7 +54,7 @@ def train(
         components: How many shapes or poses to learn; with `mirror`, each is a pair of the model's
             components. None: the annotated poses if every object has one, or else 1 to 3 by the
             number of objects, and more if their shapes need it.
-        parts: Parts per component, 0 for a rigid detector. None: 8, or fewer in a small window.
+        parts: Parts per component, 0 for a rigid detector. None: 8, or 6 for few objects.
         c: The SVM's cost of a margin violation. None: by the number of objects.
         levels_per_octave: The scales per halving at which the model detects. None: 10.
         mirror: Whether an object's mirror image is an object too. Turn it off for signs and text.
@@ -60,4 +74,64 @@ def train(
     Raises:
         ValueError: A setting is invalid, the label is unknown, or the data has nothing to learn.
     """
-    raise NotImplementedError
+    settings = Settings(components, parts, c, mirror, tilt, seed, cache_mb)
+    levels = 10 if levels_per_octave is None else levels_per_octave
+    check_number("levels_per_octave", levels, 1, 40, whole=True)
+    if threads is not None:
+        check_number("threads", threads, 1, 4096, whole=True)
+    get_backend(backend)
+    if isinstance(data, str | PathLike):
+        data = load_dataset(data, prefer=TRAINING_SPLITS)
+    if not isinstance(data, Dataset):
+        raise ValueError(
+            f"data is a Dataset or a path, not {type(data).__name__}: use Dataset(images, boxes)"
+        )
+    data_label = data.resolve_label(label)
+    workers = Workers(backend, threads or usable_cores(), executor, progress)
+
+    problem = pose_problem(survey(data, data_label, workers), settings)
+    identity = lowrank_dpm.__version__, problem.survey.digest, settings
+    learners = learn(problem, Checkpoint(checkpoint, identity), workers)
+    templates = with_box_predictors(problem, [each.template for each in learners], workers)
+    for learner, template in zip(learners, templates, strict=True):
+        learner.template = template
+
+    def make_model(templates: list[Component]) -> Model:
+        model = assemble(templates, settings.mirror, problem.enlargement)
+        return replace(model, label=label or data_label, levels_per_octave=levels)
+
+    operating_point, held_out = choose_operating_point(problem, learners, make_model, workers)
+    del learners, learner
+    model = replace(make_model(templates), provenance=_provenance(problem, templates, held_out))
+    if cascade:
+        model = lowrank_dpm.calibrate(
+            model,
+            problem.survey.data,
+            backend=backend,
+            label=data_label,
+            seed=settings.seed,
+            threads=threads,
+            executor=executor,
+            progress=progress,
+        )
+    # Calibration sets one too, but from the pictures that were trained on.
+    return replace(model, operating_point=operating_point)
+
+
+def _provenance(
+    problem: Problem, templates: list[Component], held_out: dict[str, Any] | None
+) -> dict[str, Any]:
+    chosen = {"components": len(templates), "parts": problem.parts, "c": float(f"{problem.c:.3g}")}
+    return {
+        "source": f"trained by lowrank-dpm {lowrank_dpm.__version__}",
+        "training": {
+            "data": problem.survey.data.source,
+            "digest": problem.survey.digest,
+            "pictures": len(problem.survey.data),
+            "objects": problem.object_count,
+            "skipped": problem.survey.skipped,
+            "grouped_by": problem.grouping.by,
+            "settings": asdict(problem.settings) | chosen,
+            "held_out": held_out,
+        },
+    }

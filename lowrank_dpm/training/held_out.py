@@ -1,0 +1,87 @@
+"""The operating point, from pictures that the weights were not fitted to.
+
+The final SVM is solved again without one fold's examples, which takes seconds, and that model is
+run on the fold. So no picture is lost to training. Folds are added until they hold enough objects.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lowrank_dpm.datasets import Sample
+from lowrank_dpm.detector import Detector
+from lowrank_dpm.evaluation import Curve, best_f1_threshold, match_detections
+from lowrank_dpm.model import Component, Model
+from lowrank_dpm.training.mixture import Learner, optimise
+from lowrank_dpm.training.problem import Problem
+from lowrank_dpm.training.workers import Workers
+
+_LEAST_FOLDS = 5
+_FOLD_PICTURES = 400
+_ENOUGH_OBJECTS = 100
+_ENOUGH_PICTURES = 800
+_LOWEST = -0.9
+"""Background crowds against the margin at -1, so no useful threshold lies under this."""
+_TOLERANCE = 0.02
+
+logger = logging.getLogger("lowrank_dpm")
+
+
+def choose_operating_point(
+    problem: Problem,
+    learners: Sequence[Learner],
+    make_model: Callable[[list[Component]], Model],
+    workers: Workers,
+) -> tuple[float, dict[str, Any] | None]:
+    """The threshold of best F1, and what was measured there; 0 and None if nothing could be."""
+    folds = choose_folds(problem)
+    total, done, objects = sum(map(len, folds)), 0, 0
+    scores, outcomes = [np.empty(0)], [np.empty(0)]
+    for fold in folds:
+        rest = [each for each in (one.without(fold) for one in learners) if each.has_both_classes]
+        if not rest:
+            total -= len(fold)
+            continue
+        optimise(rest, problem.c, 0, _TOLERANCE, workers.threads)
+        model = make_model([learner.template for learner in rest])
+        del rest
+        detector = Detector(model, workers.backend, "exact", _LOWEST, threads=1)
+        samples = problem.survey.data[fold]
+        objects += sum(np.count_nonzero(~sample.ignore) for sample in samples)
+        for own_scores, own_outcomes in workers.map(_judge, detector, samples):
+            scores.append(own_scores)
+            outcomes.append(own_outcomes)
+            done += 1
+            workers.report("Choosing the threshold", done, total)
+
+    curve = Curve.of(np.concatenate(scores), np.concatenate(outcomes), objects, max(done, 1))
+    if not curve.hits.any():
+        logger.warning(
+            "No object was found in held-out pictures, so the default threshold is left at 0; "
+            "annotate more pictures"
+        )
+        return 0.0, None
+    threshold, f1 = best_f1_threshold(curve, _LOWEST)
+    last = np.count_nonzero(curve.scores > threshold) - 1
+    shares = {"f1": f1, "precision": curve.precision[last], "recall": curve.recall[last]}
+    counts = {"pictures": done, "objects": int(objects)}
+    return threshold, counts | {name: round(float(share), 3) for name, share in shares.items()}
+
+
+def choose_folds(problem: Problem) -> list[np.ndarray]:
+    """Disjoint sets of pictures, each with its share of those that have objects."""
+    pictures = len(problem.survey.data)
+    objects = np.bincount(problem.survey.objects.pictures, minlength=pictures)
+    order = np.lexsort((problem.random(4).random(pictures), objects == 0))
+    count = min(max(_LEAST_FOLDS, pictures // _FOLD_PICTURES), pictures)
+    folds = [np.sort(order[first::count]) for first in range(count)]
+    enough = np.cumsum([objects[fold].sum() for fold in folds]) >= _ENOUGH_OBJECTS
+    enough |= np.cumsum([len(fold) for fold in folds]) >= _ENOUGH_PICTURES
+    return folds[: enough.argmax() + 1] if enough.any() else folds
+
+
+def _judge(detector: Detector, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    found = detector.detect(sample.image)
+    return found.scores, match_detections(found.boxes, found.scores, sample)

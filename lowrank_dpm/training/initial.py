@@ -1,0 +1,93 @@
+"""The first positives: objects stretched to their windows, and turned to face one way."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from lowrank_dpm.backend import get_backend
+from lowrank_dpm.images import read_image
+from lowrank_dpm.training.appearance import cluster
+from lowrank_dpm.training.copies import (
+    Copies,
+    cut_out,
+    extended,
+    plain_copies,
+    tilt_sides,
+    tilted_copies,
+)
+from lowrank_dpm.training.examples import KEY_WIDTH, Examples, make_examples
+from lowrank_dpm.training.layout import CELL_SIZE, Window
+from lowrank_dpm.training.problem import CROP_BACKEND, Problem
+from lowrank_dpm.training.workers import Workers
+
+_MOST_TILTED = 1000
+
+
+def first_positives(
+    problem: Problem, most: int, workers: Workers
+) -> tuple[list[Examples], np.ndarray]:
+    """Examples for each window, from at most so many objects, and each object's group.
+
+    An object that was left out of a clustering by appearance has the group -1.
+    """
+    objects, groups = problem.survey.objects, problem.grouping.groups
+    count, rng = groups.max() + 1, problem.random()
+    # Otherwise a lean would be the first thing that tells objects apart.
+    upright = plain_copies(objects, groups)._replace(angles=-objects.angles)
+    quota = max(most // len(problem.windows), 1)
+    by_group = [upright.where(groups == group).sample(quota, rng) for group in range(count)]
+    if problem.grouping.by == "appearance":
+        by_group = [upright.sample(quota * count, rng)]
+        groups = np.full_like(groups, -1)
+    tilted = [
+        tilted_copies(objects, group, side * problem.settings.tilt).sample(
+            min(quota, _MOST_TILTED), rng
+        )
+        for group, side in enumerate(tilt_sides(problem.settings), count)
+    ]
+
+    positives, done = [], 0
+    total = sum(len(copies.objects) for copies in by_group + tilted)
+    for index, copies in enumerate(by_group + tilted):
+        is_tilted = index >= len(by_group)
+        shared = problem.windows[copies.groups[0]], problem.settings.mirror and not is_tilted
+        batches = []
+        for batch in workers.map(_stretched, shared, copies.by_picture(problem.survey.data)):
+            batches.append(batch)
+            done += len(batch)
+            workers.report("Sorting objects", done, total)
+        views = np.concatenate(batches)
+        clustered = problem.grouping.by == "appearance" and not is_tilted
+        clusters, sides = cluster(views, count if clustered else 1)
+        if clustered:
+            groups[copies.objects] = clusters
+        examples = _as_examples(views[np.arange(len(views)), sides], copies.pictures)
+        positives += [examples.where(clusters == each) for each in range(clusters.max() + 1)]
+    if not any(examples.cells.any() for examples in positives):
+        raise ValueError("the pictures are flat in and around every box: there is nothing to learn")
+    return positives, groups
+
+
+def _as_examples(cells: np.ndarray, pictures: np.ndarray) -> Examples:
+    keys = np.zeros((len(cells), KEY_WIDTH))
+    keys[:, 0] = pictures
+    return make_examples(cells.astype(np.float32), np.zeros((len(cells), 1)), keys, 1)
+
+
+def _stretched(shared: tuple[Window, bool], job: tuple[Any, Copies]) -> np.ndarray:
+    """Features (copies, views, rows, columns, 32); the second view is the mirror image."""
+    (window, mirror), pixels, copies = shared, read_image(job[0]), job[1]
+    backend, cells, views = get_backend(CROP_BACKEND), np.array(window[::-1]), []
+    for box, angle in zip(copies.boxes, copies.angles, strict=True):
+        # Features lack the outermost ring of cells.
+        ring = (box[2:] - box[:2]) / cells
+        crop, box = cut_out(pixels, box, ring, angle, False)
+        outer = box + np.append(-ring, ring)
+        low, high = np.floor(outer[:2]).astype(int), np.ceil(outer[2:]).astype(int)
+        size, region = tuple((cells + 2) * CELL_SIZE), tuple(outer - np.tile(low, 2))
+        source = Image.fromarray(extended(crop, low, high))
+        stretched = np.array(source.resize(size, Image.Resampling.BILINEAR, region))
+        sides = [stretched, stretched[:, ::-1]] if mirror else [stretched]
+        views.append([backend.hog(side, CELL_SIZE) for side in sides])
+    return np.array(views, np.float16)

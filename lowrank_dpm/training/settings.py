@@ -1,0 +1,53 @@
+"""What the user may choose, checked once, and the defaults that follow from the data's size."""
+
+import math
+from dataclasses import dataclass
+
+from lowrank_dpm.options import check_number
+
+MOST_COMPONENTS = 16
+FEW_OBJECTS = 100
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything but the data that decides which weights are learned. See `train`."""
+
+    components: int | None
+    parts: int | None
+    c: float | None
+    mirror: bool
+    tilt: float
+    seed: int
+    cache_mb: float
+
+    def __post_init__(self) -> None:
+        limits = {
+            "components": (int, 1, MOST_COMPONENTS),
+            "parts": (int, 0, 16),
+            "c": (float, 1e-5, 100),
+            "tilt": (float, 0, 90),
+            "seed": (int, 0, math.inf),
+            "cache_mb": (float, 4, 1e6),
+        }
+        for name, (kind, lowest, highest) in limits.items():
+            value = getattr(self, name)
+            if value is not None or name not in ("components", "parts", "c"):
+                check_number(name, value, lowest, highest, whole=kind is int)
+                object.__setattr__(self, name, kind(value))
+        object.__setattr__(self, "mirror", bool(self.mirror))
+
+    def parts_for(self, objects: int) -> int:
+        if self.parts is not None:
+            return self.parts
+        return 6 if objects < FEW_OBJECTS else 8
+
+    def c_for(self, objects: int) -> float:
+        """The loss is a sum, so fewer objects need a higher cost to outweigh the regulariser."""
+        if self.c is not None:
+            return self.c
+        return 0.001 * math.sqrt(max(1, 1500 / objects))
+
+
+def default_components(objects: int) -> int:
+    return 1 if objects < FEW_OBJECTS else 2 if objects < 2 * FEW_OBJECTS else 3

@@ -1,0 +1,116 @@
+"""One pass over the data before training: which pictures can be read, and what they hold."""
+
+import hashlib
+import logging
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lowrank_dpm.boxes import clip
+from lowrank_dpm.datasets import Dataset, Sample
+from lowrank_dpm.datasets.parsing import some
+from lowrank_dpm.images import ImageError, read_image
+from lowrank_dpm.training.workers import Workers
+
+SMALLEST_SIDE = 10
+"""A box with less area than a square of this many pixels shows too little to learn from."""
+
+logger = logging.getLogger("lowrank_dpm")
+
+
+class Objects(NamedTuple):
+    """Annotated objects, as parallel arrays. Their boxes are clipped to their pictures."""
+
+    pictures: np.ndarray
+    picture_shapes: np.ndarray
+    boxes: np.ndarray
+    poses: np.ndarray
+    angles: np.ndarray
+
+    def where(self, keep: np.ndarray) -> "Objects":
+        return Objects(*(values[keep] for values in self))
+
+    @property
+    def sides(self) -> np.ndarray:
+        """(n, 2) heights and widths."""
+        return (self.boxes[:, 2:] - self.boxes[:, :2])[:, ::-1]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The readable pictures, with one label's boxes.
+
+    Attributes:
+        data: Those pictures. Their boxes include the skipped ones, which are not background.
+        objects: What can be learned from.
+        skipped: How many pictures and boxes were left out, by cause.
+        digest: Of the pixels and annotations.
+    """
+
+    data: Dataset
+    objects: Objects
+    skipped: dict[str, int]
+    digest: str
+
+    def without(self, unusable: np.ndarray, cause: str) -> "Survey":
+        """Leave out some objects, and say so."""
+        if not unusable.any():
+            return self
+        names = [self.data[int(index)].name for index in np.unique(self.objects.pictures[unusable])]
+        count = int(unusable.sum())
+        if unusable.all():
+            raise ValueError(f"no object is left to learn from: {count} {cause}, in {some(names)}")
+        logger.warning("Skipped %d %s, in %s", count, cause, some(names, 3))
+        skipped = self.skipped | {cause: count}
+        return replace(self, objects=self.objects.where(~unusable), skipped=skipped)
+
+
+def survey(data: Dataset, label: str, workers: Workers) -> Survey:
+    """Decode every picture now, so that a bad one cannot end the run half-way."""
+    samples, shapes, skipped, digest = [], [], Counter[str](), hashlib.sha256()
+    results = workers.map(_inspect, None, (sample.image for sample in data))
+    for done, (sample, result) in enumerate(zip(data, results, strict=True), 1):
+        workers.report("Checking pictures", done, len(data))
+        if isinstance(result, ImageError):
+            logger.warning("Skipped %s", result)
+            skipped["damaged pictures"] += 1
+            continue
+        sample = sample.only(label)
+        samples.append(sample)
+        shapes.append(result[0])
+        digest.update(repr((result, _annotations(sample))).encode())
+
+    if all(sample.ignore.all() for sample in samples):
+        raise ValueError(
+            f"{data.source}: no readable picture has a box labelled {label!r} that is not marked "
+            "difficult, crowd or ignore"
+        )
+    by_picture = map(_objects_of, range(len(samples)), shapes, samples)
+    objects = Objects(*map(np.concatenate, zip(*by_picture, strict=True)))
+    readable = Dataset.from_samples(samples, data.source)
+    found = Survey(readable, objects, dict(skipped), digest.hexdigest())
+    found = found.without((objects.sides < 1).any(axis=1), "boxes empty or outside their picture")
+    tiny = found.objects.sides.prod(axis=1) < SMALLEST_SIDE**2
+    return found.without(tiny, f"boxes under {SMALLEST_SIDE}x{SMALLEST_SIDE} pixels")
+
+
+def _inspect(_: None, image: object) -> tuple[tuple[int, ...], str] | ImageError:
+    try:
+        pixels = read_image(image)
+    except ImageError as error:
+        return error
+    return pixels.shape[:2], hashlib.sha256(pixels.data).hexdigest()
+
+
+def _annotations(sample: Sample) -> list[list[object]]:
+    columns = sample.boxes, sample.ignore, sample.poses, sample.angles
+    return [column.tolist() for column in columns]
+
+
+def _objects_of(index: int, shape: tuple[int, int], sample: Sample) -> Objects:
+    count = len(sample.boxes)
+    boxes, _ = clip(sample.boxes, shape)
+    places = np.full(count, index), np.tile(shape, (count, 1))
+    return Objects(*places, boxes, sample.poses, sample.angles).where(~sample.ignore)
