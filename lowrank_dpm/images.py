@@ -27,6 +27,7 @@ __all__ = [
     "list_images",
     "normalize_array",
     "read_image",
+    "stored_form",
 ]
 
 
@@ -102,6 +103,18 @@ def image_size(source: ImageSource) -> tuple[int, int]:
         return array_size(source)
     with _opened(source) as (image, name), _blaming(name):
         return _upright_size(image, _orientation(image))
+
+
+def stored_form(path: str | PathLike[str]) -> tuple[tuple[int, int], int]:
+    """A file's rows and columns as stored, and the EXIF orientation that makes it upright.
+
+    This is the picture as programs see it that ignore EXIF. The orientation is from 1 to 8.
+    """
+    with _opened(path) as (image, name), _blaming(name):
+        size, orientation = image.size, _orientation(image)
+        if image.format == "TIFF":
+            size, orientation = _stored_size(image), image.getexif().get(ExifTags.Base.Orientation)
+        return (size[1], size[0]), orientation if orientation in _UPRIGHT else 1
 
 
 def list_images(folder: str | PathLike[str], suffixes: Set[str] = IMAGE_SUFFIXES) -> list[Path]:
@@ -233,15 +246,17 @@ def _upright_size(image: Image.Image, orientation: int) -> tuple[int, int]:
     return image.size if orientation in _SIDEWAYS else (image.height, image.width)
 
 
+def _stored_size(tiff: Any) -> tuple[int, int]:
+    return tiff.tag_v2[ExifTags.Base.ImageWidth], tiff.tag_v2[ExifTags.Base.ImageLength]
+
+
 def _decode(image: Image.Image, orientation: int) -> np.ndarray:
     """The upright pixels, with their depth and alpha."""
     if 0 in image.size:
         raise ImageError(f"the picture is empty, with size {image.size}")
     if _is_unloaded(image, "TIFF"):
         # The TIFF decoder applies Pillow's pixel limit again if it has to allocate.
-        tags = image.tag_v2  # type: ignore[attr-defined]
-        stored = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
-        image.im = Image.new(image.mode, stored).im
+        image.im = Image.new(image.mode, _stored_size(image)).im
     image.load()
     if not image.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits.
         mode = "RGBA" if image.has_transparency_data else "RGB"

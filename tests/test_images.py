@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
-from lowrank_dpm.images import ImageError, image_size, list_images, read_image
+from lowrank_dpm.images import ImageError, image_size, list_images, read_image, stored_form
 from tests.synthetic import random_picture
 
 pytestmark = pytest.mark.filterwarnings("error::PIL.Image.DecompressionBombWarning")
@@ -67,6 +67,7 @@ def test_orientations(tmp_path, kind, options, orientation, grey):
     path, expected = tmp_path / "photo", GREY if grey else RGB
     stored = STORED[orientation](RGB[..., 0] if grey else RGB)
     path.write_bytes(encoded(stored, kind, exif=exif(orientation), **options))
+    assert stored_form(path) == (stored.shape[:2], orientation)
     with Image.open(path) as opened:
         # The second turn of the PIL image meets it loaded.
         for source in (path, opened, opened):

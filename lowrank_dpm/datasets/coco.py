@@ -83,7 +83,7 @@ def _read(file: Path) -> Annotations:
     if document.get("categories"):
         categories = _records(document, "categories", ("id", "name"), file)
         names = {
-            key: str(category["name"]).strip()
+            key: str(category["name"]).strip() or key
             for key, category in _by_id(categories, "categories", file).items()
         }
     objects = defaultdict(list)

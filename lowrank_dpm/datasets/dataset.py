@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lowrank_dpm.datasets.pictures import measure_pictures
-from lowrank_dpm.datasets.sample import UNNAMED, Sample
+from lowrank_dpm.datasets.sample import UNNAMED, Sample, plain_label
 
 
 class Dataset(Sequence[Sample]):
@@ -76,7 +76,9 @@ class Dataset(Sequence[Sample]):
         self._samples = tuple(samples)
         present = {label for sample in self._samples for label in sample.labels.tolist()}
         self.labels: tuple[str, ...] = tuple(sorted(present))
-        self.unused_labels: tuple[str, ...] = tuple(sorted(set(declared) - present))
+        self.unused_labels: tuple[str, ...] = tuple(
+            sorted(set(map(plain_label, declared)) - present)
+        )
         self.source = source
 
     def resolve_label(self, label: str | None = None) -> str:
@@ -88,8 +90,8 @@ class Dataset(Sequence[Sample]):
             raise ValueError(f"{self.source}: no object is annotated")
         if self.labels == (UNNAMED,) or (label is None and len(self.labels) == 1):
             return self.labels[0]
-        if label in self.labels:
-            return label
+        if label is not None and plain_label(label) in self.labels:
+            return plain_label(label)
         cause = "there are several labels" if label is None else f"no box is labelled {label!r}"
         raise ValueError(f"{self.source}: {cause}; choose a label from: {', '.join(self.labels)}")
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
@@ -94,6 +95,15 @@ def portable(written: str) -> PurePosixPath:
     return PurePosixPath(written.strip().replace("\\", "/"))
 
 
+def composed(name: str) -> str:
+    """One spelling for a file's name, whose accents macOS may store as separate characters."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _spellings(name: str) -> list[str]:
+    return list(dict.fromkeys([name, composed(name), unicodedata.normalize("NFD", name)]))
+
+
 def locate(written: str, folders: Sequence[Path]) -> Path:
     """Where a path from an annotation leads from one of `folders`, or else should have led.
 
@@ -102,16 +112,17 @@ def locate(written: str, folders: Sequence[Path]) -> Path:
     path = portable(written)
     foreign = path.is_absolute() or PureWindowsPath(path).drive
     ends = [Path(*path.parts[start:]) for start in range(len(path.parts))] if foreign else [path]
-    candidates = (folder / end for end in ends for folder in folders)
+    spellings = (spelling for end in ends for spelling in _spellings(str(end)))
+    candidates = (folder / spelling for spelling in spellings for folder in folders)
     return next((file for file in candidates if file.exists()), folders[0] / path)
 
 
 def pictures_by_stem(folders: Sequence[Path]) -> dict[str, list[Path]]:
-    """The pictures directly in `folders`, under their names without the suffix."""
+    """The pictures directly in `folders`, under their `composed` names without the suffix."""
     pictures: dict[str, list[Path]] = {}
     for folder in folders:
         for file in files_in(folder, *IMAGE_SUFFIXES):
-            pictures.setdefault(file.stem, []).append(file)
+            pictures.setdefault(composed(file.stem), []).append(file)
     return pictures
 
 

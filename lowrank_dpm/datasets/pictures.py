@@ -11,7 +11,7 @@ import numpy as np
 from lowrank_dpm.datasets.layout import Entry, Size
 from lowrank_dpm.datasets.parsing import some
 from lowrank_dpm.datasets.sample import Sample
-from lowrank_dpm.images import _blaming, _opened, _orientation
+from lowrank_dpm.images import stored_form
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Header(NamedTuple):
 
     @property
     def is_turned(self) -> bool:
-        return self.orientation in (*_SWAPS_AXES, *_REVERSES_X, *_REVERSES_Y)
+        return self.orientation != 1
 
 
 def measure_pictures(files: Sequence[Path]) -> list[Header]:
@@ -46,8 +46,8 @@ def measure_pictures(files: Sequence[Path]) -> list[Header]:
     headers, faults = [], []
     for file in files:
         try:
-            with _opened(file) as (image, name), _blaming(name):
-                headers.append(Header(image.size, _orientation(image)))
+            (rows, columns), orientation = stored_form(file)
+            headers.append(Header((columns, rows), orientation))
         except (OSError, ValueError) as error:
             faults.append(error)
     if faults:

@@ -1,5 +1,6 @@
 """One picture and the objects marked in it."""
 
+import unicodedata
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -23,6 +24,11 @@ _DEFAULTS = {
     "angles": 0.0,
     "visible": 1.0,
 }
+
+
+def plain_label(label: str) -> str:
+    """One spelling for labels that look the same: composed accents, and single plain spaces."""
+    return " ".join(unicodedata.normalize("NFC", label).split()) or UNNAMED
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +70,7 @@ class Sample:
             raise TypeError(f"a sample has no {', '.join(sorted(unknown))}")
         corners = _checked_boxes(boxes, name)
         columns = {key: _column(key, fields.get(key), len(corners), name) for key in _DEFAULTS}
+        columns["labels"] = np.array(list(map(plain_label, columns["labels"].tolist())), str)
         columns["ignore"] |= columns["crowd"]
         for array in (corners, *columns.values()):
             array.flags.writeable = False
@@ -77,7 +84,7 @@ class Sample:
 
     def only(self, label: str) -> "Sample":
         """The same picture with just the boxes of one label."""
-        rows = self.labels == label
+        rows = self.labels == plain_label(label)
         return replace(self, **{key: getattr(self, key)[rows] for key in ("boxes", *_DEFAULTS)})
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from lowrank_dpm.datasets.layout import WHOLE, Annotations, Entry, Layout, entry_of
 from lowrank_dpm.datasets.parsing import (
+    composed,
     files_in,
     flag,
     folders_in,
@@ -65,9 +66,9 @@ def _is_marked(file: Path) -> bool:
 
 
 def _read_listed(listing: Path, folder: Path) -> Annotations:
-    present = {file.stem: file for file in files_in(folder, ".xml")}
+    present = {composed(file.stem): file for file in files_in(folder, ".xml")}
     files = []
-    for _, line in read_lines(listing):
+    for line in dict.fromkeys(composed(line) for _, line in read_lines(listing)):
         path = portable(line)
         is_file_name = line not in present and path.suffix.lower() in (".xml", *IMAGE_SUFFIXES)
         stem = path.stem if is_file_name else path.name
@@ -79,7 +80,7 @@ def _read_listed(listing: Path, folder: Path) -> Annotations:
 
 def _read_all(folder: Path) -> Annotations:
     entries = _read(files_in(folder, ".xml"), folder)
-    annotated = {entry.sample.image.stem for entry in entries}
+    annotated = {composed(entry.sample.image.stem) for entry in entries}
     # Nothing tells a picture without objects from one that nobody has labelled yet.
     if bare := sorted(pictures_by_stem(_picture_folders(folder)).keys() - annotated):
         logger.warning("%d pictures have no XML file and are left out: %s", len(bare), some(bare))
@@ -102,7 +103,7 @@ def _read(files: Sequence[Path], folder: Path) -> list[Entry]:
         root = read_xml(file)
         if root.tag != "annotation":
             raise ValueError(f"{file}: VOC files start with <annotation>, not <{root.tag}>")
-        namesakes = pictures.get(file.stem, [])
+        namesakes = pictures.get(composed(file.stem), [])
         picture = _picture(root, file, namesakes, [*folders[1:], folder, folder.parent])
         objects = [_object(one, f"{file}, line {one.sourceline}") for one in root.findall("object")]
         size = stated_size(root.findtext("size/width"), root.findtext("size/height"), file)

@@ -1,7 +1,7 @@
 """YOLO: a text file of relative boxes per picture, and perhaps a YAML file of names and splits."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import yaml
 
 from lowrank_dpm.datasets.layout import WHOLE, Annotations, Layout, entry_of
 from lowrank_dpm.datasets.parsing import (
+    composed,
     files_in,
     folders_in,
     locate,
@@ -61,7 +62,7 @@ def _class_names(config: Mapping[str, Any], file: Path) -> dict[str, str]:
     if not isinstance(names, list | dict):
         raise ValueError(f"{file}: names is {names!r}, not a list such as [car, bus]")
     pairs = names.items() if isinstance(names, dict) else enumerate(names)
-    return {str(index): str(name).strip() for index, name in pairs}
+    return {str(index): str(name).strip() or str(index) for index, name in pairs}
 
 
 def _configured(file: Path, config: Mapping[str, Any]) -> Layout | None:
@@ -95,7 +96,7 @@ def _unconfigured(root: Path, names: Mapping[str, str] | None = None) -> Layout 
         parts = [] if pictures_by_stem(images) else folders_in(images[0])
         places = {part.name: part for part in parts} or {WHOLE: images[0]}
     else:
-        texts = {file.stem for file in files_in(root, ".txt")}
+        texts = {composed(file.stem) for file in files_in(root, ".txt")}
         if not texts or texts.isdisjoint(pictures_by_stem([root])):
             return None
         places = {WHOLE: root}
@@ -129,13 +130,16 @@ def _read(
             ]
 
     label_files = cache(_label_files)
-    files = [label_files(picture.parent).get(picture.stem) for picture in pictures]
+    files = [label_files(picture.parent).get(composed(picture.stem)) for picture in pictures]
     if pictures and not any(files):
         logger.warning(
             "%s: no picture has a label file, beside it or in a folder `labels` that mirrors "
             "`images`, so none has objects",
             origin,
         )
+    if all(place.is_dir() for place in places):
+        folders = {picture.parent for picture in pictures}
+        _name_orphans({file for at in folders for file in label_files(at).values()} - {*files})
     entries = []
     for picture, file in zip(pictures, files, strict=True):
         objects = [
@@ -147,6 +151,15 @@ def _read(
     return Annotations(entries, list(names.values()))
 
 
+def _name_orphans(texts: Iterable[Path]) -> None:
+    """Published sets have a few of these, so they are no error."""
+    others = ("classes", "readme", *_SPLIT_KEYS)
+    if orphans := sorted(file for file in texts if file.stem.lower() not in others):
+        logger.warning(
+            "%d label files have no picture of their name: %s", len(orphans), some(orphans)
+        )
+
+
 def _label_files(pictures: Path) -> dict[str, Path]:
     """The label files for a folder of pictures, by stem: in its mirror under `labels`, or in it."""
     folders = [pictures]
@@ -155,7 +168,7 @@ def _label_files(pictures: Path) -> dict[str, Path]:
             below = pictures.relative_to(images)
             folders += [labels / below for labels in folders_in(images.parent, "labels")]
             break
-    return {file.stem: file for folder in folders for file in files_in(folder, ".txt")}
+    return {composed(file.stem): file for folder in folders for file in files_in(folder, ".txt")}
 
 
 def _object(fields: Sequence[str], names: Mapping[str, str], where: str) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from lowrank_dpm.datasets import Dataset
+from lowrank_dpm.datasets.sample import plain_label
 from lowrank_dpm.detections import Detections
 from lowrank_dpm.evaluation.alignment import fit_alignment
 from lowrank_dpm.evaluation.curve import Curve
@@ -86,6 +87,7 @@ def score_detections(
         raise ValueError(f"{data.source}: there are no pictures to evaluate on")
     if not isinstance(labels, Mapping):
         labels = {name: name for name in ([labels] if isinstance(labels, str) else labels)}
+    labels = {ours: plain_label(theirs) for ours, theirs in labels.items()}
     _check_common_label(list(labels.values()), data)
     protocol = METRICS[metric]
     judge = protocol.make_judge()
@@ -121,7 +123,7 @@ def _pair_labels(models: Sequence[str], data: Dataset, label: str | None) -> dic
                 "evaluate one at a time to score it under another label"
             )
         return {label: theirs}
-    if len(names) == len(data.labels) == 1 and names[0] not in data.unused_labels:
+    if len(names) == len(data.labels) == 1 and plain_label(names[0]) not in data.unused_labels:
         return {names[0]: data.labels[0]}
     return {name: name for name in names}
 

@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+import unicodedata
 
 import numpy as np
 import pytest
@@ -27,7 +28,7 @@ def picture(path, orientation=1, size=(WIDTH, HEIGHT)):
     image, exif = Image.new("RGB", size), Image.Exif()
     image.paste("white", BOX)
     exif[ExifTags.Base.Orientation] = orientation
-    image.save(path, exif=exif, quality=95)
+    image.save(path, exif=exif, **({} if path.suffix == ".tif" else {"quality": 95}))
 
 
 def voc_xml(box=BOX, size=(WIDTH, HEIGHT), label="car", head="", fields=""):
@@ -138,6 +139,53 @@ def test_files_as_windows_saves_them(write, encoding, tmp_path):
     (saved,) = load_dataset(tmp_path)
     assert_array_equal(saved.boxes, clean.boxes)
     assert_array_equal(saved.labels, clean.labels)
+
+
+def test_labels_that_look_the_same_are_one(tmp_path):
+    spellings = ["vélo rouge", "ve\u0301lo rouge", "vélo\u00a0rouge", " vélo\n  rouge "]
+    for index, label in enumerate(spellings):
+        put(tmp_path / f"{index}.xml", voc_xml(label=label))
+        picture(tmp_path / f"{index}.jpg")
+    data = load_dataset(tmp_path)
+    assert data.labels == ("vélo rouge",)
+    for label in spellings:
+        assert data.resolve_label(label) == "vélo rouge"
+        assert [len(sample.only(label).boxes) for sample in data] == [1] * 4
+
+
+@pytest.mark.parametrize("write", WITH_BOXES)
+@pytest.mark.parametrize(("on_disk", "written"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_accents_in_file_names_may_be_composed_or_not(write, on_disk, written, tmp_path):
+    image, annotation = build(write, tmp_path)
+    image = image.rename(image.with_stem(unicodedata.normalize(on_disk, "été")))
+    stem = unicodedata.normalize(written, "été")
+    put(annotation, annotation.read_text().replace("a.jpg", f"{stem}.jpg"))
+    if annotation.stem == "a":
+        annotation.rename(annotation.with_stem(stem))
+    if write is voc:
+        put(tmp_path / "ImageSets/Main/train.txt", f"{stem}\n{image.stem}\n")
+    (sample,) = load_dataset(tmp_path)
+    assert sample.image.samefile(image)
+    assert_allclose(sample.boxes, [BOX])
+
+
+def test_a_yolo_label_file_without_its_picture_is_named(tmp_path, caplog):
+    _, file = build(yolo, tmp_path)
+    put(file.with_name("classes.txt"), "no\ncar\n")
+    assert len(load_dataset(tmp_path)) == 1 and not caplog.text
+    shutil.copy(file, file.with_name("lost.txt"))
+    assert len(load_dataset(tmp_path)) == 1
+    assert "1 label files have no picture" in caplog.text and "lost.txt" in caplog.text
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_boxes_land_on_a_turned_tiff(orientation, tmp_path):
+    _, file = imglab(tmp_path)
+    put(file, file.read_text().replace("a.jpg", "a.tif"))
+    picture(tmp_path / "pictures/a.tif", orientation)
+    (sample,) = load_dataset(tmp_path)
+    x1, y1, x2, y2 = sample.boxes[0].astype(int)
+    assert (x2 - x1) * (y2 - y1) == 300 and sample.read()[y1:y2, x1:x2].all()
 
 
 @pytest.mark.parametrize(("encoding", "label"), [("windows-1252", "vélo"), ("GBK", "汽车")])

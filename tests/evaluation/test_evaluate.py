@@ -5,8 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from lowrank_dpm import Detector
 from lowrank_dpm.datasets import Dataset
 from lowrank_dpm.evaluation import evaluate
+from tests.synthetic import random_model, random_picture
 
 LEFT, RIGHT = [0, 0, 41, 100], [100, 0, 141, 100]
 PICTURE = np.zeros((100, 150), np.uint8)
@@ -81,3 +83,17 @@ def test_the_plot_shows_labels_as_written(metric, figure, tmp_path, monkeypatch)
     with pytest.raises(ValueError, match=r"curve\.doc: .*\.png"):
         report.plot(tmp_path / "curve.doc")
     assert [file.name for file in tmp_path.iterdir()] == ["curve.svg"]
+
+
+def test_a_label_is_found_however_its_accents_are_stored():
+    report = evaluate(LeftFinder("ve\u0301lo", "car"), scene("vélo", "car"))
+    assert report.ap == {"vélo": 1, "car": 0}
+
+
+def test_a_real_detector_runs_at_its_floor_unless_it_has_a_threshold():
+    model, pictures = random_model(), [random_picture(90, 120, seed) for seed in range(3)]
+    best = [Detector(model, threshold=model.floor).detect(each)[0] for each in pictures]
+    assert max(found.scores[0] for found in best) < model.operating_point
+    data = Dataset(pictures, [found.boxes for found in best])
+    assert evaluate(Detector(model), data).curves["object"].recall[-1] == 1
+    assert evaluate(Detector(model, threshold=0), data).ap == {"object": 0}
