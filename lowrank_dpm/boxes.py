@@ -7,6 +7,9 @@ from lowrank_dpm.arrays import Array, constant, to_host
 from lowrank_dpm.model import Model
 from lowrank_dpm.search.hits import Hits, most_parts
 
+_HITS_AT_ONCE = 4096
+"""A hit takes over a kilobyte on the way, and a large picture at a low threshold has a million."""
+
 
 class BoxMaker:
     """The tables of one model that turn hits into boxes."""
@@ -55,6 +58,18 @@ class BoxMaker:
 
     def __call__(self, hits: Hits, picture_shape: tuple[int, int]) -> tuple[Array, Array, Array]:
         """Final boxes, part boxes, and a mask of the hits whose box has a pixel in the picture."""
+        count = hits.scores.shape[0]
+        if count <= _HITS_AT_ONCE:
+            return self._make(hits, picture_shape)
+        boxes, inside = np.empty((count, 4)), np.empty(count, bool)
+        parts = np.empty((count, self._has_part.shape[1], 4))
+        for start in range(0, count, _HITS_AT_ONCE):
+            rows = slice(start, start + _HITS_AT_ONCE)
+            batch = Hits(*(values[rows] for values in hits))
+            boxes[rows], parts[rows], inside[rows] = self._make(batch, picture_shape)
+        return boxes, parts, inside
+
+    def _make(self, hits: Hits, picture_shape: tuple[int, int]) -> tuple[Array, Array, Array]:
         windows, parts = self.filter_boxes(hits)
         clipped, inside = clip(windows, picture_shape)
         boxes, still_inside = clip(

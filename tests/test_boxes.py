@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -118,3 +119,23 @@ def test_absent_parts_are_nan_and_do_not_reach_the_boxes():
     present = np.isfinite(found.parts).all(axis=2)
     assert_array_equal(present, np.arange(3) < np.array([[3], [1]])[found.components])
     assert np.isfinite(found.boxes).all()
+
+
+def test_many_hits_need_little_more_memory_than_their_boxes():
+    rng, count = np.random.default_rng(0), 50_001
+    hits = Hits(
+        *rng.integers([[6], [30], [30], [2]], size=(4, count)),
+        np.zeros(count, np.float32),
+        rng.integers(60, size=(count, 8, 2)),
+    )
+    make = BoxMaker(random_model(parts=8))
+    tracemalloc.start()
+    try:
+        results = make(hits, (300, 400))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.5 * sum(result.nbytes for result in results)
+    some = np.arange(0, count, 100)
+    for result, expected in zip(results, make(hits.where(some), (300, 400)), strict=True):
+        assert_array_equal(result[some], expected)
