@@ -20,6 +20,7 @@ from lowrank_dpm.search.scan import Pass, Scan
 
 _BACKENDS: dict[str, tuple[str, str | None]] = {
     "numpy": ("lowrank_dpm_numpy", None),
+    "cupy": ("lowrank_dpm_cupy", "cuda12"),
     "jax": ("lowrank_dpm_jax", "jax"),
 }
 """For each name, the package whose `create_backend(threads)` makes it, and the extra it needs."""

@@ -1,0 +1,73 @@
+// The pruning rules, as in lowrank_dpm/search/rules.py.
+
+#include "hypotheses.cuh"
+
+struct Extremes {
+    float lowest, highest;
+};
+
+// What surrounds a hypothesis among the scores that a stage left.
+struct Surroundings {
+    const Search& search;
+    const Hypothesis& at;
+    const float* scores;
+
+    // The cell, `offset` scales away, at which a window of this side has the nearest centre.
+    __device__ int matching_cell(int cell, int side, int offset, int first, int count) const {
+        const long long ratio = search.ratios[search.ratio_span + offset];
+        const int middle =
+            ((2 * cell + 2 + side) * ratio - ((1LL + side) << RATIO_BITS)) >> (RATIO_BITS + 1);
+        return min(max(middle, first), first + count - 1);
+    }
+
+    // fminf and fmaxf pass over NaN, so pruned hypotheses count as absent.
+    __device__ Extremes square(int offset, int radius) const {
+        Extremes found = {infinity(), -infinity()};
+        if ((unsigned)(at.job.scale + offset) >= search.scales) return found;
+        const Job& job = (&at.job)[offset];
+        const int y = matching_cell(at.row, at.component.rows, offset, job.top, job.rows) - job.top;
+        const int x =
+            matching_cell(at.column, at.component.columns, offset, job.left, job.columns) - job.left;
+        for (int i = max(y - radius, 0); i < min(y + radius + 1, job.rows); ++i)
+            for (int j = max(x - radius, 0); j < min(x + radius + 1, job.columns); ++j) {
+                const float score = scores[job.first_hypothesis + i * job.columns + j];
+                found = {fminf(found.lowest, score), fmaxf(found.highest, score)};
+            }
+        return found;
+    }
+
+    __device__ float lowest_in_pyramid(int size) const {
+        float lowest = infinity();
+        for (int offset = -size; offset <= size; ++offset)
+            lowest = fminf(lowest, square(offset, size - abs(offset)).lowest);
+        return lowest;
+    }
+
+    __device__ int rank_among_scales() const {
+        int rank = 1;
+        for (int offset = -search.rival_span; offset <= search.rival_span; ++offset)
+            rank += offset != 0 && square(offset, RIVAL_RADIUS).highest > scores[at.number];
+        return rank;
+    }
+
+    __device__ float statistic(int rule) const {
+        switch (rule) {
+            case HYPOTHESIS: return scores[at.number];
+            case SEMI_POSITIVE: return scores[at.number] - square(0, NEIGHBORHOOD_RADIUS).highest;
+            case SEMI_NEGATIVE: return square(0, NEIGHBORHOOD_RADIUS).lowest;
+            case SCALE: return -rank_among_scales();
+            default: return lowest_in_pyramid(1 + rule - PYRAMID_1);
+        }
+    }
+
+    // The first rule that prunes the hypothesis after this stage, or PASSED.
+    __device__ int verdict(int stage) const {
+        const float* thresholds = at.component.thresholds + stage * RULES;
+#pragma unroll 1
+        for (int rule = 0; rule < RULES; ++rule) {
+            if (rule == DEFORMATION || thresholds[rule] == -infinity()) continue;
+            if (!(statistic(rule) >= thresholds[rule])) return rule;
+        }
+        return PASSED;
+    }
+};

@@ -1,0 +1,180 @@
+// From hits to detections, as in lowrank_dpm/boxes.py: sorting, boxes and suppression.
+//
+// The arithmetic is in doubles and in the portable order, because windows on one grid often overlap
+// by exactly the limit.
+
+#include "common.cuh"
+
+// By list, then best first, then by position. No two hits tie.
+__device__ inline bool precedes(const Hit& a, const Hit& b) {
+    if (a.list != b.list) return a.list < b.list;
+    if (a.score != b.score) return a.score > b.score;
+    if (a.step != b.step) return a.step < b.step;
+    return a.row != b.row ? a.row < b.row : a.column < b.column;
+}
+
+// Merge every MERGE_WAYS sorted runs into one. A thread for each hit counts those that precede it.
+extern "C" __global__ void merge_runs(const Hit* runs, Hit* merged, int count, int length) {
+    const long long index = thread_number();
+    if (index >= count) return;
+    const Hit hit = runs[index];
+    const long long span = (long long)length * MERGE_WAYS, first = index / span * span;
+    const long long end = min(first + span, (long long)count);
+    long long place = first;
+    for (long long start = first; start < end; start += length) {
+        long long low = start, high = min(start + length, end);
+        while (low < high) {
+            const long long middle = (low + high) / 2;
+            if (precedes(runs[middle], hit)) low = middle + 1;
+            else high = middle;
+        }
+        place += low - start;
+    }
+    merged[place] = hit;
+}
+
+__device__ inline Box filter_box(int row, int column, int rows, int columns, double cell) {
+    const double left = column + 1, top = row + 1;
+    return {left * cell, top * cell, (left + columns) * cell, (top + rows) * cell};
+}
+
+__device__ inline Box part_box(const List& list, const Hit& hit, int2 placement) {
+    return filter_box(
+        placement.x, placement.y, list.part_rows, list.part_columns, hit.cell_pixels / 2
+    );
+}
+
+__device__ inline Box clipped(const Box& box, const List& list) {
+    const auto clip = [](double value, double limit) { return fmin(fmax(value, 0.0), limit); };
+    return {
+        clip(box.left, list.picture_columns), clip(box.top, list.picture_rows),
+        clip(box.right, list.picture_columns), clip(box.bottom, list.picture_rows),
+    };
+}
+
+__device__ inline bool has_a_pixel(const Box& box) {
+    return box.right - box.left >= 1 && box.bottom - box.top >= 1;
+}
+
+// A thread for each hit. Boxes that lie outside the picture start as dropped.
+extern "C" __global__ void make_boxes(
+    const List* lists, const Hit* hits, const int2* placements, int count, int parts_per_hit,
+    Box* boxes, unsigned char* dropped
+) {
+    const long long index = thread_number();
+    if (index >= count) return;
+    const Hit hit = hits[index];
+    const List& list = lists[hit.list];
+    const Component& component = list.components[hit.component];
+    const int2* parts = placements + (long long)hit.slot * parts_per_hit;
+    const Box window =
+        filter_box(hit.row, hit.column, component.rows, component.columns, hit.cell_pixels);
+    const Box base = clipped(window, list);
+
+    // The predictors were fitted to inclusive pixel coordinates, whose sides are one less.
+    const double width = fmax(base.right - base.left - 1, 1.0);
+    const double height = fmax(base.bottom - base.top - 1, 1.0);
+    const int inputs = 2 * component.part_count + 3;
+    double moves[4] = {};
+    for (int filter = 0; filter <= component.part_count; ++filter) {
+        const Box box = filter == 0 ? window : part_box(list, hit, parts[filter - 1]);
+        const double x = (box.left + box.right - (base.left + base.right)) / (2 * width);
+        const double y = (box.top + box.bottom - (base.top + base.bottom)) / (2 * height);
+        for (int side = 0; side < 4; ++side) {
+            const double* slopes = component.predictor + side * inputs + 2 * filter;
+            moves[side] += slopes[0] * x + slopes[1] * y;
+        }
+    }
+    for (int side = 0; side < 4; ++side) moves[side] += component.predictor[(side + 1) * inputs - 1];
+    const Box moved = {
+        base.left + moves[0] * width, base.top + moves[1] * height,
+        base.right + moves[2] * width, base.bottom + moves[3] * height,
+    };
+    boxes[index] = clipped(moved, list);
+    dropped[index] = !has_a_pixel(base) || !has_a_pixel(boxes[index]);
+}
+
+__device__ inline bool covers(const Box& kept, const Box& box, double overlap) {
+    const double width = fmax(fmin(box.right, kept.right) - fmax(box.left, kept.left), 0.0);
+    const double height = fmax(fmin(box.bottom, kept.bottom) - fmax(box.top, kept.top), 0.0);
+    return width * height > overlap * ((box.right - box.left) * (box.bottom - box.top));
+}
+
+// Greedy suppression is serial, so a list goes SLAB boxes at a time. One block settles a slab here,
+// and then the whole device drops what the slab's survivors cover. The indices that a list keeps
+// are added from kept[list.first] on.
+extern "C" __global__ void settle_slab(
+    const List* lists, const Box* boxes, unsigned char* dropped, int* kept, int* kept_counts, int slab
+) {
+    __shared__ int next;
+    const List list = lists[blockIdx.y];
+    if (slab * SLAB >= list.count) return;
+    const int begin = list.first + slab * SLAB, end = list.first + min((slab + 1) * SLAB, list.count);
+    int count = kept_counts[blockIdx.y];
+    for (int latest = -1;;) {
+        if (threadIdx.x == 0) next = end;
+        __syncthreads();
+        int own_next = end;
+        for (int i = begin + threadIdx.x; i < end; i += THREADS) {
+            if (i <= latest || dropped[i]) continue;
+            if (latest >= 0 && covers(boxes[latest], boxes[i], list.overlap)) dropped[i] = 1;
+            else own_next = min(own_next, i);
+        }
+        if (own_next < end) atomicMin(&next, own_next);
+        __syncthreads();
+        latest = next;
+        __syncthreads();
+        if (latest == end) break;
+        if (threadIdx.x == 0) kept[list.first + count] = latest;
+        ++count;
+    }
+    if (threadIdx.x == 0) kept_counts[blockIdx.y] = count;
+}
+
+// A thread for each box after the slab.
+extern "C" __global__ void drop_covered(
+    const List* lists, const Box* boxes, unsigned char* dropped, const int* kept,
+    const int* kept_counts, int slab
+) {
+    const List list = lists[blockIdx.y];
+    const long long position = (slab + 1) * SLAB + thread_number();
+    if (position >= list.count || dropped[list.first + position]) return;
+    const Box box = boxes[list.first + position];
+    for (int k = kept_counts[blockIdx.y] - 1; k >= 0; --k) {
+        const int better = kept[list.first + k];
+        if (better < list.first + slab * SLAB) return;
+        if (covers(boxes[better], box, list.overlap)) {
+            dropped[list.first + position] = 1;
+            return;
+        }
+    }
+}
+
+__device__ inline float* write_box(float* row, const Box& box) {
+    row[0] = box.left, row[1] = box.top, row[2] = box.right, row[3] = box.bottom;
+    return row + 4;
+}
+
+// A thread for each kept box. Its row holds the score, the component, the box and each part's box.
+// The lists follow one another without gaps, so that one short copy fetches them all.
+extern "C" __global__ void write_detections(
+    const List* lists, const Hit* hits, const int2* placements, int parts_per_hit, const Box* boxes,
+    const int* kept, const int* kept_counts, float* rows
+) {
+    const List& list = lists[blockIdx.y];
+    const long long position = thread_number();
+    if (position >= kept_counts[blockIdx.y]) return;
+    long long place = position;
+    for (int earlier = 0; earlier < blockIdx.y; ++earlier) place += kept_counts[earlier];
+    const int index = kept[list.first + position];
+    const Hit hit = hits[index];
+    const int2* parts = placements + (long long)hit.slot * parts_per_hit;
+    const int part_count = list.components[hit.component].part_count;
+
+    float* row = rows + place * (2 + 4 * (1 + parts_per_hit));
+    row[0] = hit.score, row[1] = hit.component;
+    row = write_box(row + 2, boxes[index]);
+    const Box absent = {not_a_number(), not_a_number(), not_a_number(), not_a_number()};
+    for (int part = 0; part < parts_per_hit; ++part)
+        row = write_box(row, part < part_count ? part_box(list, hit, parts[part]) : absent);
+}

@@ -1,0 +1,156 @@
+"""Laying out and launching the pyramids of several pictures at once."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from lowrank_dpm.arrays import Array
+from lowrank_dpm.features.hog import ORIENTATIONS
+from lowrank_dpm.features.pyramid import PyramidPlan
+from lowrank_dpm.model.structure import CHANNELS
+from lowrank_dpm_cupy.constants import QUADS, THREADS, TILE
+from lowrank_dpm_cupy.device import Buffer, Device, Queue
+from lowrank_dpm_cupy.sources import ceil_divide, records, starts
+
+
+class Layout(NamedTuple):
+    """A plan as the tables of tables.cuh, and the amounts of work in them."""
+
+    pictures: np.ndarray
+    levels: np.ndarray
+    tiles_by_depth: list[int]
+    pixels: int
+    votes: int
+    histograms: int
+    cells: int
+
+
+_layouts: WeakKeyDictionary[PyramidPlan, Layout] = WeakKeyDictionary()
+
+
+def layout_of(plan: PyramidPlan) -> Layout:
+    if (layout := _layouts.get(plan)) is None:
+        layout = _layouts[plan] = _lay_out(plan)
+    return layout
+
+
+def _lay_out(plan: PyramidPlan) -> Layout:
+    grid = max(map(len, plan.chains), default=0), len(plan.chains)
+    sides, homes = np.zeros((2, *grid), np.int64), np.zeros((2, len(plan.levels)), np.int64)
+    for index, chain in enumerate(plan.chains):
+        for depth, picture in enumerate(chain):
+            sides[:, depth, index] = picture.rows, picture.columns
+            for level in picture.levels:
+                homes[:, level] = depth, index
+    home = tuple(homes)
+    pixels, tiles = sides.prod(axis=0), ceil_divide(sides, TILE).prod(axis=0)
+    votes = np.zeros_like(pixels)
+    votes[home] = pixels[home]
+    pictures = records(
+        "Picture",
+        grid,
+        first_tile=np.cumsum(tiles, axis=1) - tiles,
+        first_pixel=starts(pixels),
+        first_vote=starts(votes),
+        vote_count=votes,
+        rows=sides[0],
+        columns=sides[1],
+    )
+    originals = -1, *plan.picture_shape
+    for field, original in zip(("first_pixel", "rows", "columns"), originals, strict=True):
+        source = pictures["source_" + field.removeprefix("first_")]
+        source[:1], source[1:] = original, pictures[field][:-1]
+
+    cells = plan.shapes.prod(axis=1)
+    histograms = (plan.shapes + 2).prod(axis=1) * (cells > 0)
+    levels = records(
+        "Level",
+        len(cells),
+        first_vote=pictures["first_vote"][home],
+        first_histogram=starts(histograms),
+        first_cell=starts(cells),
+        picture_rows=sides[0][home],
+        picture_columns=sides[1][home],
+        cell_size=[level.cell_size for level in plan.levels],
+        rows=plan.shapes[:, 0],
+        columns=plan.shapes[:, 1],
+    )
+    totals = (int(counts.sum()) for counts in (pixels, votes, histograms, cells))
+    return Layout(pictures, levels, tiles.sum(axis=1).tolist(), *totals)
+
+
+class DevicePyramid(Sequence[Array]):
+    """Features in the kernels' layout. Indexing copies a level out as (rows, columns, 32)."""
+
+    def __init__(self, device: Device, layout: Layout, features: Buffer) -> None:
+        self._device, self.layout, self.features = device, layout, features
+
+    def __len__(self) -> int:
+        return len(self.layout.levels)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return [self[each] for each in chosen]
+        level = self.layout.levels[chosen : chosen + 1]
+        rows, columns = level[["rows", "columns"]].item()
+        with self._device.now() as queue:
+            array, memory = queue.array((rows, columns, CHANNELS))
+            record = {
+                "features": self.features,
+                "levels": queue.upload(level),
+                "cell_count": self.layout.cells,
+            }
+            table = queue.table("Pyramid", [record])
+            queue.launch("pyramid.interleave", rows * columns * QUADS, 1, table, memory)
+        return array
+
+
+def build_pyramids(
+    queue: Queue, orientations: Buffer, pictures: Sequence[tuple[Buffer, PyramidPlan]]
+) -> list[DevicePyramid]:
+    """One launch for each octave, and three more."""
+    layouts = [layout_of(plan) for _, plan in pictures]
+    pyramids = [
+        DevicePyramid(queue.device, layout, queue.empty(layout.cells * CHANNELS, 4))
+        for layout in layouts
+    ]
+    rows = [
+        _record(queue, orientations, original, pyramid)
+        for (original, _), pyramid in zip(pictures, pyramids, strict=True)
+        if pyramid.layout.cells
+    ]
+    table = queue.table("Pyramid", rows)
+    for depth in range(max(len(layout.tiles_by_depth) for layout in layouts)):
+        tiles = max(sum(layout.tiles_by_depth[depth : depth + 1]) for layout in layouts)
+        queue.launch("pyramid.resize", tiles * THREADS, len(rows), table, depth)
+    for kernel, threads in (
+        ("pyramid.vote", max(layout.votes for layout in layouts)),
+        ("pyramid.gather_votes", max(layout.histograms for layout in layouts)),
+        ("pyramid.normalize_cells", max(layout.cells for layout in layouts)),
+    ):
+        queue.launch(kernel, threads, len(rows), table)
+    return pyramids
+
+
+def _record(
+    queue: Queue, orientations: Buffer, original: Buffer, pyramid: DevicePyramid
+) -> dict[str, Any]:
+    layout = pyramid.layout
+    return {
+        "original": original,
+        "pictures": queue.upload(layout.pictures),
+        "levels": queue.upload(layout.levels),
+        "orientations": orientations,
+        "pixels": queue.empty(layout.pixels, 3),
+        "votes": queue.empty(layout.votes, 4),
+        "histograms": queue.empty(layout.histograms * (ORIENTATIONS + 1), 4),
+        "features": pyramid.features,
+        "histogram_count": layout.histograms,
+        "cell_count": layout.cells,
+        "depths": layout.pictures.shape[0],
+        "chains": layout.pictures.shape[1],
+        "level_count": len(layout.levels),
+    }
