@@ -5,7 +5,7 @@ import numpy as np
 from lowrank_dpm.model.structure import CHANNELS
 from lowrank_dpm_numpy.jit import inline, routine
 from lowrank_dpm_numpy.layout import TILE_COLUMNS, TILE_ROWS, Grid
-from lowrank_dpm_numpy.simd import evens, fma, load, odds, shuffler, splat, store
+from lowrank_dpm_numpy.simd import evens, fma, load, odds, shuffler, splat, store, sum_of_lanes
 from lowrank_dpm_numpy.simd_types import Pointer, Vector
 
 _Row = tuple[Vector, Vector, Vector, Vector]
@@ -53,6 +53,19 @@ def correlate_tile(
             lower = _accumulate(lower, cells + level.stride + index, tap)
     _store_totals(output, upper)
     _store_totals(output + stride, lower)
+
+
+@routine
+def correlate_at(level: Grid, y: int, x: int, weights: Grid) -> float:
+    """The response at one position, less the filter's response to padding."""
+    total = splat(np.float32(0), CHANNELS)
+    first, end = max(-x, 0), min(level.columns - x, weights.columns)
+    for row in range(max(-y, 0), min(level.rows - y, weights.rows)):
+        cells = level.origin + (y + row) * level.stride + x * CHANNELS
+        taps = weights.origin + row * weights.stride
+        for index in range(first * CHANNELS, end * CHANNELS, CHANNELS):
+            total = fma(load(cells + index, CHANNELS), load(taps + index, CHANNELS), total)
+    return sum_of_lanes(total)
 
 
 @inline

@@ -37,7 +37,7 @@ _CELL_DISTANCE = 2.5
 class _Filters(NamedTuple):
     roots: np.ndarray
     components: np.ndarray
-    """For each: where its root starts, the root's rows and columns, its first part and its parts."""
+    """For each: where its root starts, its rows and columns, its first part and its parts."""
     on_padding: np.ndarray
     """Each component's filters' total response to padding, which the correlations leave out."""
     spectra: np.ndarray

@@ -3,7 +3,9 @@
 import contextlib
 import hashlib
 import logging
+import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,22 +24,31 @@ routine = register_jitable(**_OPTIONS)
 """Marks a larger helper, which is compiled once and called."""
 
 
-def _source_digest() -> str:
-    """Covers the kernels and the library modules whose constants are compiled into them."""
-    library = Path(lowrank_dpm.__file__).parent
-    constants = "features/hog features/projection features/resize search/quantized search/rules"
-    files = [library / f"{name}.py" for name in (*constants.split(), "model/cascade")]
-    files += sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+_IMPORTS = re.compile(rb"^from (lowrank_dpm\w*)\.([\w.]+) import", re.MULTILINE)
+_PACKAGES = {
+    b"lowrank_dpm": Path(lowrank_dpm.__file__).parent,
+    b"lowrank_dpm_numpy": Path(__file__).parent,
+}
 
 
-_DIGEST = _source_digest()
+@cache
+def _source_digest(file: Path) -> str:
+    """Covers a module and those that it imports, whose code and constants a kernel may contain."""
+    source = file.read_bytes()
+    modules = (
+        _PACKAGES[package] / name.decode().replace(".", "/")
+        for package, name in _IMPORTS.findall(source)
+    )
+    imported = [
+        _source_digest(module.with_suffix(".py")) for module in modules if not module.is_dir()
+    ]
+    return hashlib.sha256(source + "".join(imported).encode()).hexdigest()[:12]
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls. It releases the GIL."""
     # Numba notices changes to a kernel's own file only, but it names cache files by this.
-    function.__qualname__ += f"_{_DIGEST}"
+    function.__qualname__ += f"_{_source_digest(Path(function.__code__.co_filename))}"
     compiled = njit(nogil=True, **_OPTIONS)(function)
     # With no writable folder, each process compiles in memory.
     with contextlib.suppress(RuntimeError):
@@ -51,7 +62,7 @@ class _CompileNotice(event.Listener):
     given = False
 
     def on_start(self, started: event.Event) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST):
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith(__package__):
             self.given = True
             logging.getLogger("lowrank_dpm").info(
                 "Compiling the kernels for this processor; later runs reuse them."

@@ -13,11 +13,20 @@ from lowrank_dpm.features.pyramid import PyramidPlan
 from lowrank_dpm.model.cascade import PLANES
 from lowrank_dpm.model.structure import CHANNELS
 from lowrank_dpm.threads import map_all
-from lowrank_dpm_numpy import layout
 from lowrank_dpm_numpy.gradient import Gradients, compute_gradients, gradient_stride
 from lowrank_dpm_numpy.hog import compute_level, hog_scratch_size
 from lowrank_dpm_numpy.jit import inline, kernel
-from lowrank_dpm_numpy.layout import CELL_SIZE, LEVEL_WIDTH, PROJECTED_MARGIN, PROJECTED_ZERO
+from lowrank_dpm_numpy.layout import (
+    CELL_SIZE,
+    FEATURE_SLACK,
+    LEVEL_WIDTH,
+    PROJECTED_MARGIN,
+    PROJECTED_ZERO,
+    TILE_COLUMNS,
+    TILE_ROWS,
+    feature_grid,
+    projected_grid,
+)
 from lowrank_dpm_numpy.memory import Lease, fill, scratch
 from lowrank_dpm_numpy.resize import (
     Picture,
@@ -59,7 +68,7 @@ def _tables(plan: PyramidPlan) -> _Tables:
         sizes = (rows + 2 * margin_rows) * stride + margin_columns + slack
         return np.cumsum(sizes) - sizes + margin_rows * stride + margin_columns, int(sizes.sum())
 
-    origins, cells = place(layout.TILE_ROWS - 1, layout.TILE_COLUMNS - 1, layout.FEATURE_SLACK)
+    origins, cells = place(TILE_ROWS - 1, TILE_COLUMNS - 1, FEATURE_SLACK)
     projected_origins, projected_cells = place(PROJECTED_MARGIN, PROJECTED_MARGIN, 0)
     cell_sizes = np.array([level.cell_size for level in plan.levels], np.int64)
     chains = [
@@ -100,7 +109,7 @@ def _build_chain(
             compute_gradients(picture, gradients)
         for number in range(first_level, first_level + count):
             level = address(levels) + number * LEVEL_WIDTH
-            grid = layout.feature_grid(address(features), level)
+            grid = feature_grid(address(features), level)
             compute_level(gradients, level[CELL_SIZE], grid, address(votes))
 
 
@@ -130,8 +139,8 @@ def _project(
 ) -> None:
     for number in range(first, len(levels), step):
         level = address(levels) + number * LEVEL_WIDTH
-        source = layout.feature_grid(address(features), level)
-        target = layout.projected_grid(address(planes), level)
+        source = feature_grid(address(features), level)
+        target = projected_grid(address(planes), level)
         corner = PROJECTED_MARGIN * (target.stride + PLANES)
         fill(
             target.origin + -corner,
@@ -204,7 +213,7 @@ class PackedPyramid(Sequence[np.ndarray]):
     def stored(self, index: int) -> np.ndarray:
         """A view of a level as it is stored, valid while the pyramid lives."""
         rows, columns, origin = self.levels[index, :3]
-        stride = columns + layout.TILE_COLUMNS - 1
+        stride = columns + TILE_COLUMNS - 1
         cells = self.features.reshape(-1, CHANNELS)[origin : origin + rows * stride]
         return cells.reshape(rows, stride, CHANNELS)[:, :columns]
 

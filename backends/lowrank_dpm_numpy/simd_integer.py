@@ -43,9 +43,15 @@ def _paired_products(builder: Any, left: Any, right: Any) -> Any:
     return builder.add(*(shuffled(builder, product, product, half) for half in halves))
 
 
-def _high_product(builder: Any, left: Any, right: Any) -> Any:
-    product = _wide_product(builder, left, right)
-    return builder.trunc(builder.ashr(product, ir.Constant(product.type, 16)), left.type)
+@intrinsic
+def high_product(_: Any, first: Any, second: Any) -> tuple[Any, Callable[..., Any]]:
+    """(a * b) >> 16 for words. LLVM knows this pattern, at any width."""
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        product = _wide_product(builder, *values)
+        return builder.trunc(builder.ashr(product, ir.Constant(product.type, 16)), values[0].type)
+
+    return first(first, second), generate
 
 
 def _selected_bytes(builder: Any, source: Any, choices: Any) -> Any:
@@ -63,7 +69,5 @@ dot_byte_pairs = _operation(_BYTES, _BYTES, _WORDS, "pmadd.ub.sw", _paired_produ
 """Sums of the products of neighbouring lanes. The first vector must not be negative."""
 dot_word_pairs = _operation(_WORDS, _WORDS, Vector(types.int32, 8), "pmadd.wd", _paired_products)
 """Sums of the products of neighbouring lanes."""
-high_product = _operation(_WORDS, _WORDS, _WORDS, "pmulh.w", _high_product)
-"""(a * b) >> 16."""
 select_bytes = _operation(_BYTES, _BYTES, _BYTES, "pshuf.b", _selected_bytes)
 """Within each half of 16 bytes, those that the second vector names by 0 to 15."""

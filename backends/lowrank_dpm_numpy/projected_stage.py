@@ -1,0 +1,268 @@
+"""The stages that add a part in the projected planes, in 8-bit integers.
+
+Survivors first flag the 4 x 4 tiles of responses that they can afford to reach. Each flagged tile
+is computed once, and then each survivor takes its best placement.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lowrank_dpm.model.cascade import PLANES
+from lowrank_dpm.search.filtering import axis_costs
+from lowrank_dpm.search.quantized import PROJECTED_REACH, QuantizedParts
+from lowrank_dpm_numpy.jit import inline, routine
+from lowrank_dpm_numpy.layout import PROJECTED_MARGIN, PROJECTED_ZERO, Grid
+from lowrank_dpm_numpy.layout import PROJECTED_TILE as TILE
+from lowrank_dpm_numpy.living import (
+    COLUMN,
+    ROW,
+    SLOT,
+    SURVIVOR,
+    Sheet,
+    copy_survivor,
+    score_of,
+    set_score,
+)
+from lowrank_dpm_numpy.memory import aligned, round_up
+from lowrank_dpm_numpy.simd import (
+    address,
+    bitmask,
+    convert,
+    evens,
+    leading_zeros,
+    load,
+    max_of_lanes,
+    maximum,
+    odds,
+    reinterpret,
+    shuffler,
+    splat,
+    store,
+    trailing_zeros,
+    where,
+)
+from lowrank_dpm_numpy.simd_integer import dot_byte_pairs, dot_word_pairs
+from lowrank_dpm_numpy.simd_types import Pointer, Vector
+
+_SIDE = 2 * PROJECTED_REACH + 1
+_COSTS = (_SIDE + 2) * 8
+_USUAL_SIDE = 6
+
+_front, _back = shuffler(lambda _: range(4)), shuffler(lambda _: range(4, 8))
+
+
+class ProjectedParts(NamedTuple):
+    """Each array has an entry per part."""
+
+    weights: np.ndarray
+    """A cell's eight int8 weights as one int64."""
+    zeros: np.ndarray
+    """Four int16 as one int64: what cancels `PROJECTED_ZERO` in each pair of planes."""
+    scales: np.ndarray
+    biases: np.ndarray
+    costs: np.ndarray
+    """(9, 8): the 7 x 7 placements, then the least cost in each row and in each column."""
+    anchors: np.ndarray
+
+
+class Canvas(NamedTuple):
+    """Scratch for the responses on a sheet, and for a flag per tile; flags are 0 between stages."""
+
+    responses: Pointer
+    flags: Pointer
+
+
+def arrange_projected(
+    parts: QuantizedParts, deformations: np.ndarray, anchors: np.ndarray
+) -> ProjectedParts:
+    by_axis = axis_costs(deformations, PROJECTED_REACH)
+    square = by_axis[:, 0, :, None] + by_axis[:, 1, None, :]
+    # The eighth lane is NaN, which no slack affords.
+    costs = np.full((len(square), _SIDE + 2, 8), np.nan)
+    costs[..., :_SIDE] = np.hstack(
+        [square, square.min(axis=2)[:, None], square.min(axis=1)[:, None]]
+    )
+    pair_sums = parts.weights.sum(axis=(1, 2)).reshape(-1, PLANES // 2, 2).sum(axis=2)
+    return ProjectedParts(
+        aligned(parts.weights, np.int8).view(np.int64).reshape(parts.weights.shape[:3]),
+        aligned(-PROJECTED_ZERO * pair_sums, np.int16).view(np.int64).ravel(),
+        aligned(parts.scales, np.float32),
+        aligned(parts.biases, np.float32),
+        aligned(costs, np.float32),
+        aligned(anchors, np.int64),
+    )
+
+
+@inline
+def _strides(columns: int) -> tuple[int, int]:
+    """Of the responses and of the flags, for a sheet of this many columns."""
+    stride = round_up(2 * columns + _SIDE, 8)
+    return stride, round_up(stride // TILE, 32)
+
+
+def canvas_sizes(rows: int, columns: int) -> tuple[int, int]:
+    tile_rows = (2 * rows + _SIDE) // TILE + 1
+    return tile_rows * TILE * _strides(columns)[0], tile_rows * _strides(columns)[1]
+
+
+@inline
+def _affordable_tiles(least_costs: Pointer, slack: float, start: int) -> tuple[int, int, int]:
+    """The first, middle and last tile along an axis; some may be the same."""
+    # The rest is always included, so that the mask is never empty.
+    mask = bitmask(load(least_costs, 8) <= slack) | 1 << PROJECTED_REACH
+    first, last = (start + trailing_zeros(mask)) >> 2, (start + 63 - leading_zeros(mask)) >> 2
+    return first, (first + last) >> 1, last
+
+
+@inline
+def _store_two_rows(
+    upper: Vector, lower: Vector, scale: float, bias: float, output: Pointer, stride: int
+) -> None:
+    ones = splat(np.int16(1), 16)
+    upper, lower = dot_word_pairs(upper, ones), dot_word_pairs(lower, ones)
+    responses = convert(evens(upper, lower) + odds(upper, lower), np.float32) * scale + bias
+    store(output, _front(responses, responses))
+    store(output + stride, _back(responses, responses))
+
+
+@inline
+def _sum_tile(
+    cells: Pointer, stride: int, weights: Pointer, rows: int, columns: int, zero: Vector
+) -> tuple[Vector, Vector, Vector, Vector]:
+    """A vector holds four cells of a row, and slides down a column of the filter."""
+    a = b = c = d = zero
+    for x in range(columns):
+        column = cells + x * PLANES
+        one, two, three = load(column, 32), load(column + stride, 32), load(column + 2 * stride, 32)
+        for y in range(rows):
+            four = load(column + (y + 3) * stride, 32)
+            weight = reinterpret(splat(weights[y * columns + x], 4), np.int8)
+            a, b = a + dot_byte_pairs(one, weight), b + dot_byte_pairs(two, weight)
+            c, d = c + dot_byte_pairs(three, weight), d + dot_byte_pairs(four, weight)
+            one, two, three = two, three, four
+    return a, b, c, d
+
+
+@routine
+def _respond(
+    level: Grid,
+    sheet: Sheet,
+    parts: ProjectedParts,
+    part: int,
+    tile_rows: tuple[int, int],
+    canvas: Canvas,
+) -> None:
+    """Compute the flagged tiles, and clear their flags."""
+    stride, flag_stride = _strides(sheet.right - sheet.left)
+    rows, columns = parts.weights.shape[1], parts.weights.shape[2]
+    weights, anchor = (
+        address(parts.weights) + part * rows * columns,
+        address(parts.anchors) + 2 * part,
+    )
+    zero = reinterpret(splat(address(parts.zeros)[part], 4), np.int16)
+    scale, bias = address(parts.scales)[part], address(parts.biases)[part]
+    top = 2 * sheet.top + 1 + anchor[0] - PROJECTED_REACH
+    left = 2 * sheet.left + 1 + anchor[1] - PROJECTED_REACH
+    for tile_row in range(tile_rows[0], tile_rows[1]):
+        # A tile beyond the margin reads the margin instead, which is padding all the same.
+        y = min(max(top + TILE * tile_row, -PROJECTED_MARGIN), level.rows)
+        for group in range(0, flag_stride, 32):
+            flags = canvas.flags + (tile_row * flag_stride + group)
+            wanted = bitmask(load(flags, 32) < 0)
+            store(flags, splat(np.int8(0), 32))
+            while wanted:
+                offset = TILE * (group + trailing_zeros(wanted))
+                wanted &= wanted - 1
+                x = min(max(left + offset, -PROJECTED_MARGIN), level.columns)
+                cells = level.origin + (y * level.stride + x * PLANES)
+                # With constant sides the compiler unrolls the loops.
+                if rows == _USUAL_SIDE and columns == _USUAL_SIDE:
+                    sums = _sum_tile(cells, level.stride, weights, _USUAL_SIDE, _USUAL_SIDE, zero)
+                else:
+                    sums = _sum_tile(cells, level.stride, weights, rows, columns, zero)
+                output = canvas.responses + (TILE * tile_row * stride + offset)
+                _store_two_rows(sums[0], sums[1], scale, bias, output, stride)
+                _store_two_rows(sums[2], sums[3], scale, bias, output + 2 * stride, stride)
+
+
+@inline
+def _placements(canvas: Canvas, sheet: Sheet, stride: int, survivor: Pointer) -> Pointer:
+    return canvas.responses + 2 * (
+        (survivor[ROW] - sheet.top) * stride + survivor[COLUMN] - sheet.left
+    )
+
+
+@routine
+def add_projected_part(
+    level: Grid,
+    sheet: Sheet,
+    parts: ProjectedParts,
+    part: int,
+    lowest: float,
+    canvas: Canvas,
+    survivors: Pointer,
+    count: int,
+    kept: Pointer,
+    terms: Pointer,
+) -> int:
+    """Add the part's term to a sheet's survivors, and note it in `terms` by slot.
+
+    A placement may cost only so much as leaves the score at `lowest`. Those who can afford one are
+    moved to `kept`, and counted.
+    """
+    stride, flag_stride = _strides(sheet.right - sheet.left)
+    costs = address(parts.costs) + part * _COSTS
+    for index in range(count):
+        survivor = survivors + index * SURVIVOR
+        slack = score_of(survivor) - lowest
+        rows = _affordable_tiles(costs + 8 * _SIDE, slack, 2 * (survivor[ROW] - sheet.top))
+        columns = _affordable_tiles(
+            costs + 8 * _SIDE + 8, slack, 2 * (survivor[COLUMN] - sheet.left)
+        )
+        for row in rows:
+            flags = canvas.flags + row * flag_stride
+            flags[columns[0]] = flags[columns[1]] = flags[columns[2]] = -1
+    first, last = survivors[ROW] - sheet.top, survivors[(count - 1) * SURVIVOR + ROW] - sheet.top
+    _respond(
+        level, sheet, parts, part, (2 * first // TILE, (2 * last + _SIDE - 1) // TILE + 1), canvas
+    )
+
+    written = 0
+    for index in range(count):
+        survivor = survivors + index * SURVIVOR
+        score, responses = score_of(survivor), _placements(canvas, sheet, stride, survivor)
+        best = splat(np.float32(-np.inf), 8)
+        for y in range(_SIDE):
+            cost = load(costs + 8 * y, 8)
+            best = maximum(
+                where(cost <= score - lowest, load(responses + y * stride, 8) - cost, -np.inf), best
+            )
+        term = terms[survivor[SLOT]] = max_of_lanes(best)
+        copy_survivor(survivor, kept + written * SURVIVOR)
+        set_score(kept + written * SURVIVOR, score + term)
+        written += term > -np.inf
+    return written
+
+
+@routine
+def note_costs(
+    sheet: Sheet,
+    parts: ProjectedParts,
+    part: int,
+    canvas: Canvas,
+    survivors: Pointer,
+    count: int,
+    noted: Pointer,
+) -> None:
+    """After `add_projected_part` with no limit, note by slot what each best placement cost."""
+    stride, costs = _strides(sheet.right - sheet.left)[0], address(parts.costs) + part * _COSTS
+    for number in range(count):
+        survivor, best = survivors + number * SURVIVOR, np.float32(-np.inf)
+        responses = _placements(canvas, sheet, stride, survivor)
+        chosen = 0
+        for index in range(8 * _SIDE):
+            offered = responses[index // 8 * stride + index % 8] - costs[index]
+            if offered > best:
+                best, chosen = offered, index
+        noted[survivor[SLOT]] = costs[chosen]

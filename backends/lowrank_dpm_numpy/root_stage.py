@@ -1,0 +1,147 @@
+"""The first stage: the low-rank root at every position, as separable passes in 16-bit integers.
+
+A sheet's cells are laid out plane by plane with the stride of its score map, so both passes run
+along one long row, whatever the level's width.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lowrank_dpm.model.cascade import PLANES
+from lowrank_dpm.search.quantized import QuantizedRoot
+from lowrank_dpm_numpy.jit import inline, routine
+from lowrank_dpm_numpy.layout import PROJECTED_ZERO, Grid
+from lowrank_dpm_numpy.living import BORDER, MAP_SLACK, Sheet
+from lowrank_dpm_numpy.memory import aligned, fill, round_up
+from lowrank_dpm_numpy.simd import (
+    address,
+    convert,
+    evens,
+    load,
+    odds,
+    reinterpret,
+    shuffler,
+    splat,
+    store,
+)
+from lowrank_dpm_numpy.simd_integer import high_product
+from lowrank_dpm_numpy.simd_types import Pointer, Vector
+
+_RUN = 64
+"""Outputs that share the load of a tap."""
+_CHUNK = 32 * _RUN
+"""Outputs that pass through all the terms together, within the first-level cache."""
+_HALFWAY = _CHUNK + 2 * _RUN
+
+_low_words = shuffler(lambda _: range(0, 16, 2))
+_high_words = shuffler(lambda _: range(1, 16, 2))
+
+
+class RootFilter(NamedTuple):
+    """`QuantizedRoot` with each tap doubled into an int32, which is repeated by a plain load."""
+
+    planes: np.ndarray
+    vertical: np.ndarray
+    horizontal: np.ndarray
+    scale: np.float32
+    bias: np.float32
+
+
+def arrange_root(root: QuantizedRoot) -> RootFilter:
+    vertical, horizontal = (
+        aligned(taps.repeat(2, axis=1), np.int16).view(np.int32) for taps in root[1:3]
+    )
+    return RootFilter(aligned(root.planes, np.int64), vertical, horizontal, root.scale, root.bias)
+
+
+@inline
+def _plane_size(rows: int, stride: int) -> int:
+    # An odd number of cache lines keeps the planes out of each other's cache sets.
+    return round_up(rows * stride + 3 * _RUN, 64) + 32
+
+
+def root_scratch_size(rows: int, stride: int) -> int:
+    """int16 elements, for a sheet whose windows cover this many rows."""
+    return _CHUNK + _HALFWAY + PLANES * _plane_size(rows, stride)
+
+
+@inline
+def _store_two_planes(words: Vector, target: Pointer, plane_size: int) -> None:
+    store(target, (words & 0xFF) - PROJECTED_ZERO)
+    store(target + plane_size, (words >> 8) - PROJECTED_ZERO)
+
+
+@inline
+def _store_four_planes(quads: Vector, target: Pointer, plane_size: int) -> None:
+    words = reinterpret(quads, np.int16)
+    _store_two_planes(_low_words(words, words), target, plane_size)
+    _store_two_planes(_high_words(words, words), target + 2 * plane_size, plane_size)
+
+
+@routine
+def _separate_planes(level: Grid, sheet: Sheet, rows: int, planes: Pointer) -> None:
+    plane_size = _plane_size(rows, sheet.stride)
+    fill(planes, PLANES * plane_size, 0)
+    for y in range(max(sheet.top, 0), min(sheet.top + rows, level.rows)):
+        for x in range(max(sheet.left, 0), level.columns, 8):
+            cells = reinterpret(level.origin + y * level.stride + x * PLANES, np.int32)
+            front, back = load(cells, 8), load(cells + 8, 8)
+            target = planes + ((y - sheet.top) * sheet.stride + x - sheet.left)
+            _store_four_planes(evens(front, back), target, plane_size)
+            _store_four_planes(odds(front, back), target + 4 * plane_size, plane_size)
+
+
+@inline
+def _filter_down(cells: Pointer, stride: int, taps: Pointer, count: int) -> Vector:
+    total = splat(np.int16(0), _RUN)
+    for index in range(count):
+        # A plane that is filtered densely has one vertical tap per term.
+        if taps[index]:
+            total += load(cells + index * stride, _RUN) * reinterpret(
+                splat(taps[index], 32), np.int16
+            )
+    return total
+
+
+@inline
+def _filter_across(values: Pointer, taps: Pointer, count: int, sums: Pointer) -> None:
+    total = load(sums, _RUN)
+    for index in range(count):
+        total += high_product(
+            load(values + index, _RUN), reinterpret(splat(taps[index], 32), np.int16)
+        )
+    store(sums, total)
+
+
+@routine
+def score_roots(
+    level: Grid, sheet: Sheet, root: RootFilter, offset: float, maps: Pointer, sums: Pointer
+) -> None:
+    """Fill a sheet's map, border included. `sums` is scratch of `root_scratch_size`."""
+    height, width = root.vertical.shape[1], root.horizontal.shape[1]
+    rows, columns, stride = sheet.bottom - sheet.top, sheet.right - sheet.left, sheet.stride
+    halfway, planes, scores = sums + _CHUNK, sums + _CHUNK + _HALFWAY, maps + sheet.corner
+    _separate_planes(level, sheet, rows + height - 1, planes)
+    plane_size = _plane_size(rows + height - 1, stride)
+    for start in range(0, rows * stride, _CHUNK):
+        count = min(rows * stride - start, _CHUNK)
+        fill(sums, round_up(count, _RUN), 0)
+        for term in range(len(root.planes)):
+            cells = planes + address(root.planes)[term] * plane_size + start
+            vertical = address(root.vertical) + term * height
+            for x in range(0, count + width - 1, _RUN):
+                store(halfway + x, _filter_down(cells + x, stride, vertical, height))
+            for x in range(0, count, _RUN):
+                _filter_across(
+                    halfway + x, address(root.horizontal) + term * width, width, sums + x
+                )
+        for x in range(0, count, 16):
+            totals = convert(convert(load(sums + x, 16), np.int32), np.float32)
+            store(scores + start + x, totals * root.scale + root.bias + offset)
+    before = BORDER * (stride + 1)
+    fill(scores + -before, before, np.nan)
+    for y in range(rows):
+        store(scores + (y * stride + columns), splat(np.float32(np.nan), BORDER))
+        store(scores + ((y + 1) * stride - BORDER), splat(np.float32(np.nan), BORDER))
+    fill(scores + rows * stride, BORDER * stride + MAP_SLACK, np.nan)
