@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lowrank_dpm.backend import available_backends as available_backends
+    from lowrank_dpm.calibration import calibrate as calibrate
     from lowrank_dpm.datasets import Dataset as Dataset
     from lowrank_dpm.datasets import load_dataset as load_dataset
     from lowrank_dpm.detections import Detections as Detections
@@ -28,6 +29,7 @@ _HOMES = {
     "available_backends": "backend",
     "draw_detections": "drawing",
     "draw_model": "drawing",
+    "calibrate": "calibration",
     "evaluate": "evaluation",
     "hog": "detector",
     "load_dataset": "datasets",

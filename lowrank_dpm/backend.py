@@ -1,8 +1,8 @@
 """What a backend is, and the table that finds one by name."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import import_module
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from lowrank_dpm.search.cascade import CascadeSearch, Trace
 from lowrank_dpm.search.exact import ExactSearch
 from lowrank_dpm.search.hits import Hits, Hypotheses
 from lowrank_dpm.search.scan import Pass, Scan
+
+State = TypeVar("State")
 
 _BACKENDS: dict[str, tuple[str, str | None]] = {
     "numpy": ("lowrank_dpm_numpy", None),
@@ -92,6 +94,18 @@ class Backend:
 
     def suppress(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
         return boxes.suppress(self.asarray(sorted_boxes), overlap)
+
+    def iterate(
+        self,
+        step: Callable[[Any, State], State],
+        should_continue: Callable[[Any, State], Array],
+        problem: Any,
+        state: State,
+    ) -> State:
+        """Run a solver. The problem and the state are named tuples of arrays and numbers."""
+        while should_continue(problem, state):
+            state = step(problem, state)
+        return state
 
     def pipeline(self, tasks: Sequence[Task]) -> Pipeline | None:
         """What runs these tasks from picture to boxes; None to have the stages called in turn."""

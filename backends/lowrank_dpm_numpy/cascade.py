@@ -296,7 +296,8 @@ def _run(
         counted[DEFORMATION] = counted[_ENTERED] - scored
         if stage == 2 * parts + 1 or not scored:
             break
-        if published := scored * _needs_maps(limits):
+        published = scored if _needs_maps(limits) else 0
+        if published:
             if not maps_are_blank:
                 fill(living.maps, len(buffers.maps), np.nan)
                 maps_are_blank = True

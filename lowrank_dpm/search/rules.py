@@ -94,24 +94,28 @@ class Neighbors:
         return xp.where(exists & (wanted == scales)[:, None], numbers, -1)
 
     def statistic(self, rule: Rule, of: Hypotheses, numbers: Array, scores: Array) -> Array:
-        """A rule's statistic, given the sorted numbers and the scores of all living hypotheses."""
+        """A rule's statistic, given the sorted numbers and the scores of all living hypotheses.
+
+        Scores may have leading axes, such as one for several stages.
+        """
         xp = array_namespace(scores)
 
         def scores_in(wanted: Array, absent: float) -> Array:
             flat = xp.reshape(wanted, (-1,))
-            index = xp.clip(xp.searchsorted(numbers, flat), max=numbers.shape[0] - 1)
-            found = xp.where(xp.take(numbers, index) == flat, xp.take(scores, index), absent)
-            return xp.reshape(found, wanted.shape)
+            index = xp.searchsorted(numbers, flat) % numbers.shape[0]
+            found = xp.take(scores, index, axis=scores.ndim - 1)
+            found = xp.where(xp.take(numbers, index) == flat, found, absent)
+            return xp.reshape(found, (*scores.shape[:-1], *wanted.shape))
 
         def around(absent: float) -> Iterator[Array]:
             return (scores_in(self.square(of, *s), absent) for s in squares(rule, self._model))
 
-        own = scores_in(self.square(of, 0, 0), -xp.inf)[:, 0]
+        own = scores_in(self.square(of, 0, 0), -xp.inf)[..., 0]
         if rule is Rule.HYPOTHESIS:
             return own
         if rule is Rule.SEMI_POSITIVE:
-            return own - xp.max(next(around(-xp.inf)), axis=1)
+            return own - xp.max(next(around(-xp.inf)), axis=-1)
         if rule is Rule.SCALE:
-            beaten = xp.stack([xp.max(rivals, axis=1) > own for rivals in around(-xp.inf)])
+            beaten = xp.stack([xp.max(rivals, axis=-1) > own for rivals in around(-xp.inf)])
             return -1 - xp.sum(xp.astype(beaten, xp.float32), axis=0)
-        return xp.min(xp.concat(list(around(xp.inf)), axis=1), axis=1)
+        return xp.min(xp.concat(list(around(xp.inf)), axis=-1), axis=-1)

@@ -1,0 +1,208 @@
+"""The passes over the pictures that give each family its root, its order and its statistics."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lowrank_dpm.backend import Backend, get_backend
+from lowrank_dpm.calibration import root as roots
+from lowrank_dpm.calibration.basis import shared_basis
+from lowrank_dpm.calibration.families import Family, find_families, for_components
+from lowrank_dpm.calibration.probe import Probe
+from lowrank_dpm.calibration.survey import FamilyFindings, Peaks, Surveyor
+from lowrank_dpm.calibration.thresholds import Samples
+from lowrank_dpm.cluster import map_shared
+from lowrank_dpm.datasets import Sample
+from lowrank_dpm.model import Cascade, Component, ComponentCascade, Model
+from lowrank_dpm.model.cascade import PLANES
+from lowrank_dpm.model.structure import MAX_ROOT_SIDE
+
+_PILOT_PICTURES, _PILOT_HYPOTHESES = 16, 150
+_HIGH_SHARES = 0.01, 0.1
+"""The survey takes the best of a family's hypotheses: those over the floor, within these shares."""
+_COMPARED_RECALL = 0.98
+_FIRST_REACH = 8
+"""For parts that move without limit, until it is seen how far they go."""
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where the work on pictures runs, and who hears of its progress."""
+
+    backend: str | Backend
+    threads: int
+    executor: Executor | None
+    progress: Callable[[str, int, int], None] | None
+
+    def map(
+        self, task: str, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]
+    ) -> list[Any]:
+        results = map_shared(function, shared, items, executor=self.executor, threads=self.threads)
+        return self.follow(task, results, len(items))
+
+    def follow(self, task: str, results: Iterable[Any], total: int) -> list[Any]:
+        tell = self.progress or (lambda *_: None)
+        tell(task, 0, total)
+        done = []
+        for result in results:
+            done.append(result)
+            tell(task, len(done), total)
+        return done
+
+
+class FamilyEvidence(NamedTuple):
+    family: Family
+    cascade: ComponentCascade
+    """With every rule switched off."""
+    samples: Samples
+    root_report: dict[str, Any]
+
+
+class Evidence(NamedTuple):
+    families: list[FamilyEvidence]
+    reach: int
+
+
+def with_cascades(
+    model: Model,
+    families: Sequence[Family],
+    cascades: Sequence[ComponentCascade],
+    floor: float,
+    reach: int,
+) -> Model:
+    return replace(
+        model, cascade=Cascade(floor, shared_basis(), reach, for_components(families, cascades))
+    )
+
+
+def gather_evidence(
+    model: Model,
+    pictures: Sequence[Sample],
+    floor: float,
+    rank: float,
+    mu: float | None,
+    seed: int,
+    workers: Workers,
+) -> Evidence:
+    families = find_families(model)
+    leaders = [model.components[family[0]] for family in families]
+    reach = _FIRST_REACH if model.max_displacement is None else model.max_displacement
+    plain = [
+        roots.open_cascade(roots.truncated(roots.projected_root(c), 1), np.arange(len(c.parts)))
+        for c in leaders
+    ]
+    probe = Probe(with_cascades(model, families, plain, floor, reach), workers.backend)
+
+    numbered = list(enumerate(pictures))
+    piloted = workers.map("Sampling scores", _pilot, (probe, seed), numbered[:_PILOT_PICTURES])
+    background = [
+        np.concatenate([terms[k] for terms in piloted for k in family]) for family in families
+    ]
+    levels = np.empty(len(model.components))
+    for family, terms in zip(families, background, strict=True):
+        levels[list(family)] = _level_of_interest(terms[:, 1].sum(axis=1), floor)
+    surveyor = Surveyor(probe, levels, len(pictures), seed)
+    findings = workers.map("Searching exactly", Surveyor.survey, surveyor, numbered)
+    pooled = [
+        FamilyFindings(
+            *map(np.concatenate, zip(*(found.families[k] for found in findings), strict=True))
+        )
+        for k in range(len(families))
+    ]
+
+    backend = get_backend(workers.backend)
+    learning = (
+        _learn(c, found, rank, mu, backend) for c, found in zip(leaders, pooled, strict=True)
+    )
+    learned = workers.follow("Learning roots", learning, len(families))
+    cascades = [
+        roots.open_cascade(root, order_parts(np.concatenate([found.peak_terms, terms])[:, 0]))
+        for (root, _), found, terms in zip(learned, pooled, background, strict=True)
+    ]
+    if model.max_displacement is None:
+        reach = min(max(reach, *(found.farthest_move + 1 for found in findings)), MAX_ROOT_SIDE)
+    probe = Probe(with_cascades(model, families, cascades, floor, reach), workers.backend)
+    with_peaks = [(sample, found.peaks) for sample, found in zip(pictures, findings, strict=True)]
+    measured = workers.map("Tracing stages", _measure, probe, with_peaks)
+    samples = [Samples.join([each[k] for each in measured for k in family]) for family in families]
+    reports = [report for _, report in learned]
+    return Evidence(list(map(FamilyEvidence, families, cascades, samples, reports)), reach)
+
+
+def order_parts(terms: np.ndarray) -> np.ndarray:
+    """Each next part is the one that leaves the least variance in the rest of the score.
+
+    `terms` are (hypotheses, 1 + parts). What the earlier stages predict of that rest is not counted.
+    """
+    waiting, order = list(range(terms.shape[1] - 1)), []
+    if len(terms) < 2:
+        return np.array(waiting, np.int64)
+    so_far, total = terms[:, 0].astype(float), terms.sum(axis=1, dtype=float)
+
+    def unexplained(part: int) -> float:
+        moments = np.cov(so_far + terms[:, 1 + part], total)
+        return float(moments[1, 1] - moments[0, 1] ** 2 / (moments[0, 0] + 1e-12))
+
+    while waiting:
+        order.append(min(waiting, key=unexplained))
+        waiting.remove(order[-1])
+        so_far += terms[:, 1 + order[-1]]
+    return np.array(order, np.int64)
+
+
+def _level_of_interest(scores: np.ndarray, floor: float) -> float:
+    if not len(scores):
+        return floor
+    highest, lowest = np.quantile(scores, 1 - np.array(_HIGH_SHARES))
+    return float(np.clip(floor, lowest, highest))
+
+
+def _pilot(shared: tuple[Probe, int], numbered: tuple[int, Sample]) -> list[np.ndarray]:
+    (probe, seed), (number, sample) = shared, numbered
+    view, rng = probe.view(sample), np.random.default_rng([seed, number])
+    return [
+        probe.terms(view, index, probe.at_random(view, index, _PILOT_HYPOTHESES, rng))
+        for index in range(len(probe.model.components))
+    ]
+
+
+def _learn(
+    component: Component, found: FamilyFindings, rank: float, mu: float | None, backend: Backend
+) -> tuple[roots.Root, dict[str, Any]]:
+    original = roots.projected_root(component)
+    unseen = np.arange(len(found.negatives)) % 5 == 0
+    if min(len(found.positives), unseen.sum()) < roots.FEWEST_POSITIVES:
+        return roots.truncated(original, max(round(rank * PLANES), 1)), {"learned": False}
+    root, mu, objective = roots.learn_root(
+        original, found.positives, found.negatives[~unseen], rank, mu, backend
+    )
+    pruned = {
+        name: roots.pruned_share(
+            each, found.peak_windows, found.negatives[unseen], _COMPARED_RECALL
+        )
+        for name, each in [
+            ("learned", root),
+            ("truncated", roots.truncated(original, root.terms)),
+            ("dense", original),
+        ]
+    }
+    return root, {
+        "learned": True,
+        "mu": mu,
+        "objective": objective,
+        "recall": _COMPARED_RECALL,
+        "pruned": pruned,
+    }
+
+
+def _measure(probe: Probe, item: tuple[Sample, dict[int, Peaks]]) -> dict[int, Samples]:
+    view = probe.view(item[0])
+    return {
+        index: Samples(
+            peaks.scores, peaks.labelled, probe.statistics(view, index, peaks.hypotheses)
+        )
+        for index, peaks in item[1].items()
+    }

@@ -1,0 +1,67 @@
+"""A calibration's record, in words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from lowrank_dpm.calibration.thresholds import PROTECTED_MARGIN
+from lowrank_dpm.model import CASCADES, Model
+
+
+def describe(model: Model, speed_ups: Mapping[str, float] | None = None) -> str:
+    """What `calibrate` found: ranks, survivors per stage, and the share of detections kept."""
+    if model.cascade is None:
+        return f"{model.label!r} is not calibrated."
+    ranks = [component.ranks for component in model.cascade.components]
+    lines = [
+        f"Root ranks per plane, mean {np.mean(ranks):.1f}: "
+        + ", ".join("".join(map(str, np.minimum(r, 9))) for r in ranks)
+    ]
+    if record := model.provenance.get("calibration"):
+        lines = [
+            f"Calibrated {model.label!r} down to {model.floor:g} on {record['pictures']} pictures "
+            f"({record['samples']} samples over that floor, {record['labelled']} of them labelled).",
+            *lines,
+            *_roots(record["roots"]),
+            *_held_out(record, model.floor, speed_ups or {}),
+        ]
+        if "f1" in record:
+            lines.append(f"Operating point {model.operating_point:.2f} (F1 {record['f1']:.2f}).")
+        lines += record["warnings"]
+    return "\n".join(lines)
+
+
+def _roots(roots: list[dict[str, Any]]) -> Iterator[str]:
+    if learned := [root for root in roots if root["learned"]]:
+        own, plain = (
+            np.mean([root["pruned"][name] for root in learned]) for name in ("learned", "truncated")
+        )
+        yield (
+            f"At {learned[0]['recall']:.0%} recall the learned roots prune {own:.0%} of windows; "
+            f"the originals cut to the same rank, {plain:.0%}."
+        )
+
+
+def _held_out(
+    record: dict[str, Any], floor: float, speed_ups: Mapping[str, float]
+) -> Iterator[str]:
+    if not (figures := record["check"]):
+        return
+    yield (
+        f"On {record['held_out']} held-out pictures the exact search has {figures['detections']} "
+        f"detections, {figures['protected']} of them over {floor + PROTECTED_MARGIN:g}:"
+    )
+    for search in CASCADES:
+        own = figures[search]
+        shares = [
+            f"{own[count] / figures[total]:.1%} of {name}"
+            for count, total, name in [
+                ("kept", "detections", "all"),
+                ("protected_kept", "protected", "those"),
+            ]
+            if figures[total]
+        ]
+        speed = f", {speed_ups[search]:.1f} times as fast" if search in speed_ups else ""
+        yield f"  {search}: keeps {' and '.join(shares) or 'none to keep'}{speed}"
+        yield "    survivors per stage: " + " ".join(f"{count:.0f}" for count in own["survivors"])

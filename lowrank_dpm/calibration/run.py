@@ -1,0 +1,193 @@
+"""Calibration from start to end."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from dataclasses import replace
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lowrank_dpm.backend import Backend
+from lowrank_dpm.calibration.check import Check, best_operating_point, check_held_out
+from lowrank_dpm.calibration.evidence import Evidence, Workers, gather_evidence, with_cascades
+from lowrank_dpm.calibration.pictures import Pictures, split_pictures
+from lowrank_dpm.calibration.thresholds import METHODS, Settings, set_thresholds
+from lowrank_dpm.model import Model, Rule
+from lowrank_dpm.model.loading import load_model
+from lowrank_dpm.model.structure import DEFAULT_FLOOR, MAX_ROOT_SIDE, MAX_SCORE
+from lowrank_dpm.options import DEFAULT_CASCADE, check_number
+from lowrank_dpm.threads import usable_cores
+
+DEFAULT_RANK = 2.0
+DEFAULT_TAU, DEFAULT_K = 2, 2
+
+_TRUSTED_PER_PICTURE, _TRUSTED_PER_DETECTION = 15, 10
+"""Samples from few scenes, or from scenes with nothing like the object, say less than their count."""
+_AMPLE_SAMPLES = 500
+_TOLERATED_LOSS = 0.05
+"""Of the protected detections on held-out pictures. One lost alone may be chance."""
+_THRIFTS = (1, 1 / 4, 1 / 64)
+
+
+class Calibration(NamedTuple):
+    """The model, and how many times faster than exact each search was on held-out pictures.
+
+    Times are kept out of the model, so that the same input gives the same file.
+    """
+
+    model: Model
+    speed_ups: dict[str, float]
+
+
+def calibrate(model: Model | str | PathLike[str], data: Pictures, **options: Any) -> Model:
+    """A copy of the model that has all the cascades. The options are those of `run_calibration`."""
+    return run_calibration(model, data, **options).model
+
+
+def run_calibration(
+    model: Model | str | PathLike[str],
+    data: Pictures,
+    *,
+    backend: str | Backend = "numpy",
+    label: str | None = None,
+    floor: float = DEFAULT_FLOOR,
+    rank: float | None = None,
+    mu: float | None = None,
+    tau: int | None = None,
+    k: int | None = None,
+    method: str = METHODS[0],
+    seed: int = 0,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progress: Callable[[str, int, int], None] | None = None,
+) -> Calibration:
+    """Learn low-rank roots, order the parts and set the thresholds of every cascade.
+
+    Args:
+        model: A `Model`, a bundled name or a path.
+        data: A `Dataset` or the path of one; a folder of pictures; or a list of pictures. With
+            labels, the operating point is set too.
+        backend: Where searches and the solver run.
+        label: The data's name for the model's objects, if that is not the model's label.
+        floor: The lowest threshold that the cascades will serve.
+        rank: The mean rank per plane of the learned roots.
+        mu: The weight of their nuclear norm, in place of a rank.
+        tau: The last stage at which "flex3d" prunes across scales.
+        k: How many scales it then keeps at each place.
+        method: "budget" allows a few misses; "minima" is the paper's rule.
+        seed: Chooses the pictures and the windows.
+        threads: CPU threads. None: the cores that this process may use.
+        executor: Runs the work on each picture, in place of local threads.
+        progress: Called with a task's name, the steps done and their total.
+    """
+    _check_options(floor=floor, rank=rank, mu=mu, tau=tau, k=k, seed=seed, threads=threads)
+    if method not in METHODS:
+        raise ValueError(f"unknown method {method!r}: choose from {', '.join(METHODS)}")
+    model = load_model(model)
+    split = split_pictures(data, model, label, np.random.default_rng(seed))
+    workers = Workers(backend, threads or usable_cores(), executor, progress)
+    evidence = gather_evidence(model, split.fitted, floor, rank or DEFAULT_RANK, mu, seed, workers)
+
+    over_floor = np.concatenate([each.samples.scores > floor for each in evidence.families])
+    labelled = np.concatenate([each.samples.labelled for each in evidence.families])
+    trusted = min(
+        _TRUSTED_PER_PICTURE * len(split.fitted),
+        _TRUSTED_PER_DETECTION * (1 + int(over_floor.sum())),
+    )
+    settings = Settings(floor, method, DEFAULT_TAU if tau is None else tau, k or DEFAULT_K, trusted)
+    for thrift in (*(_THRIFTS if method == "budget" else (1,)), 0):
+        calibrated = with_thresholds(model, evidence, settings._replace(thrift=thrift))
+        check = check_held_out(calibrated, split.held_out, workers)
+        if not _loses_too_much(check):
+            break
+
+    record = {
+        "data": split.source,
+        "pictures": len(split.fitted),
+        "held_out": len(split.held_out),
+        "samples": int(over_floor.sum()),
+        "labelled": int((over_floor & labelled).sum()),
+        "settings": {"method": method, "tau": settings.tau, "k": settings.k, "seed": seed},
+        "roots": [each.root_report for each in evidence.families],
+        "among_best_scales": _among_best_scales(evidence, settings),
+        "check": check.figures,
+        "warnings": list(_warnings(calibrated, evidence, trusted, thrift, len(split.held_out))),
+    }
+    if chosen := best_operating_point(calibrated, split.labelled, workers):
+        calibrated, record["f1"] = replace(calibrated, operating_point=chosen[0]), chosen[1]
+    for warning in record["warnings"]:
+        logging.getLogger("lowrank_dpm").warning(warning)
+    provenance = model.provenance | {"calibration": record}
+    return Calibration(replace(calibrated, provenance=provenance), check.speed_ups)
+
+
+def with_thresholds(model: Model, evidence: Evidence, settings: Settings) -> Model:
+    cascades = [
+        replace(each.cascade, thresholds=set_thresholds(each.samples, settings))
+        if settings.thrift
+        else each.cascade
+        for each in evidence.families
+    ]
+    families = [each.family for each in evidence.families]
+    return with_cascades(model, families, cascades, settings.floor, evidence.reach)
+
+
+def _check_options(**given: Any) -> None:
+    limits = {
+        "floor": (-MAX_SCORE, MAX_SCORE),
+        "rank": (0.125, MAX_ROOT_SIDE),
+        "mu": (0, MAX_SCORE),
+        "tau": (0, math.inf),
+        "k": (1, math.inf),
+        "seed": (0, math.inf),
+        "threads": (1, 4096),
+    }
+    for name, value in given.items():
+        if value is not None or name in ("floor", "seed"):
+            check_number(name, value, *limits[name], whole=name not in ("floor", "rank", "mu"))
+    if given["rank"] is not None and given["mu"] is not None:
+        raise ValueError("give rank or mu, not both: each decides the other")
+
+
+def _loses_too_much(check: Check) -> bool:
+    if not check.figures:
+        return False
+    protected = check.figures["protected"]
+    lost = protected - check.figures[DEFAULT_CASCADE]["protected_kept"]
+    return bool(lost > 1 + _TOLERATED_LOSS * protected)
+
+
+def _among_best_scales(evidence: Evidence, settings: Settings) -> dict[str, int]:
+    """How many labelled detections over the floor are among the k best scales after stage tau."""
+    ranks = np.concatenate(
+        [
+            -statistics[
+                labelled & (scores > settings.floor),
+                min(settings.tau, statistics.shape[1] // 2),
+                Rule.SCALE,
+            ]
+            for scores, labelled, statistics in (each.samples for each in evidence.families)
+        ]
+    )
+    return {"count": int((ranks <= settings.k).sum()), "of": len(ranks)}
+
+
+def _warnings(
+    model: Model, evidence: Evidence, trusted: int, thrift: float, held_out: int
+) -> Iterator[str]:
+    assert model.cascade is not None
+    unpruned = [
+        k for k, each in enumerate(model.cascade.components) if np.isinf(each.thresholds).all()
+    ]
+    fewest = min(trusted, *(len(each.samples.scores) for each in evidence.families))
+    if thrift < 1:
+        yield "The first thresholds lost detections on the held-out pictures, so were loosened."
+    if unpruned:
+        yield f"Too few samples to prune components {unpruned}: give more, and more varied, pictures."
+    elif fewest < _AMPLE_SAMPLES:
+        yield "Few samples, so the cascades prune less than they could: give more pictures."
+    if not held_out:
+        yield "One picture leaves none to check the cascades on."

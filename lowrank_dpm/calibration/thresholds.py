@@ -1,0 +1,170 @@
+"""Setting every rule's thresholds from the statistics of sample detections.
+
+The paper takes minima over labelled positives, which hang on single outliers. The default instead
+spends a budget of misses. Detections that matter are scarce, so each statistic is regressed on the
+final score, and all samples are moved along that line to stand in for detections of two scores:
+the floor, where a few may be lost, and `PROTECTED_MARGIN` over it, where hardly any may.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lowrank_dpm.model import CASCADES, Rule
+
+METHODS = ("budget", "minima")
+PROTECTED_MARGIN = 0.4
+FEWEST_SAMPLES = 20
+"""With fewer distinct ones, nothing is pruned."""
+_LONGEST_MOVE = 0.6
+"""A sample is not moved further up than this. Left too low, it only makes thresholds safer."""
+_ROUNDING = 1e-4
+"""Backends may differ by this in the full stages."""
+
+
+class Samples(NamedTuple):
+    """Detections of one family: (n,) exact scores, (n,) whether labelled, (n, stages, rules)."""
+
+    scores: np.ndarray
+    labelled: np.ndarray
+    statistics: np.ndarray
+
+    @staticmethod
+    def join(batches: Sequence["Samples"]) -> "Samples":
+        """Repeats count once: they come from copies of a picture, or from blank areas."""
+        joined = [np.concatenate(column) for column in zip(*batches, strict=True)]
+        distinct = np.sort(np.unique(joined[0], return_index=True)[1])
+        return Samples(*(column[distinct] for column in joined))
+
+
+class Budget(NamedTuple):
+    """The shares of detections that a search's score thresholds may prune, over all its stages."""
+
+    at_floor: float
+    protected: float
+
+
+BUDGETS = {
+    "cascade": Budget(0.2, 0.02),
+    "neighborhood": Budget(0.2, 0.02),
+    "flex3d": Budget(0.4, 0.06),
+}
+_RIVAL_MISSES = {Rule.SEMI_POSITIVE: 0.1, Rule.DEFORMATION: 0.1}
+"""These rules leave a nearby hypothesis or placement in place of what they prune, so have their own
+budget, at any score."""
+
+
+class Settings(NamedTuple):
+    """`trusted` is how many samples can count as independent; `thrift` scales all budgets."""
+
+    floor: float
+    method: str
+    tau: int
+    k: int
+    trusted: int
+    thrift: float = 1.0
+
+
+def rule_shares(search: str, parts: int, tau: int) -> np.ndarray:
+    """(stages, rules): how a budget is divided, and 0 where a search does not apply a rule."""
+    stages = np.arange(2 * parts + 1)
+    # The first stages hold most hypotheses; the last projected ones guard the costly full parts.
+    by_stage = np.where(stages <= parts + 1, 0.4 + 2 / (1 + stages), 0.2)
+    shares = np.zeros((len(stages), len(Rule)))
+    shares[:, Rule.HYPOTHESIS] = by_stage
+    shares[:parts, Rule.DEFORMATION] = by_stage[:parts]
+    if search != "cascade":
+        shares[:, Rule.SEMI_POSITIVE] = by_stage
+    if search == "neighborhood":
+        shares[0, Rule.SEMI_NEGATIVE] = by_stage[0] / 2
+    if search == "flex3d":
+        shares[: tau + 1, Rule.PYRAMID_1 : Rule.PYRAMID_3 + 1] = by_stage[: tau + 1, None] / 6
+    return shares
+
+
+def low_quantile(values: np.ndarray, share: float, trusted: int) -> float:
+    """The value that this share of new samples falls under.
+
+    Beyond what the trusted number of samples can show, the tail is continued exponentially, which
+    errs low for a bell curve.
+    """
+    if len(values) < FEWEST_SAMPLES // 2:
+        return -math.inf
+    smallest_seen = 1 / (min(len(values), trusted) + 1)
+    seen = np.quantile(values, max(share, smallest_seen), method="weibull")
+    tail = np.sort(values)[: max(len(values) // 10, FEWEST_SAMPLES // 2)]
+    return float(seen - (tail[-1] - tail.mean()) * math.log(max(smallest_seen / share, 1)))
+
+
+def _moved(values: np.ndarray, scores: np.ndarray, target: float, trusted: int) -> np.ndarray:
+    """What the statistics would be at a final score of `target`, by the safer end of the slope."""
+    (variance, covariance), (_, spread) = np.cov(scores, values)
+    slope = covariance / variance
+    doubt = 2 * math.sqrt(max(spread / variance - slope**2, 0) / min(len(scores), trusted))
+    moves = np.minimum(target - scores, _LONGEST_MOVE)
+    return values + moves * np.clip(slope - doubt * np.sign(moves), 0, 1)
+
+
+def _by_budget(
+    samples: Samples, shares: np.ndarray, budget: Budget, settings: Settings
+) -> np.ndarray:
+    thresholds = np.full(shares.shape, -np.inf)
+    if len(samples.scores) < FEWEST_SAMPLES:
+        return thresholds
+    targets = settings.floor, settings.floor + PROTECTED_MARGIN
+    confident = samples.scores > targets[1] + np.where(samples.labelled, 0, PROTECTED_MARGIN / 2)
+    score_rules = [rule for rule in Rule if rule not in _RIVAL_MISSES]
+    alive = np.ones((len(targets), len(samples.scores)), bool)
+    for stage, rule in np.argwhere(shares):
+        values = samples.statistics[:, stage, rule].astype(float)
+        moved = np.array(
+            [_moved(values, samples.scores, target, settings.trusted) for target in targets]
+        )
+        if rule in _RIVAL_MISSES:
+            share = (
+                settings.thrift * _RIVAL_MISSES[rule] * shares[stage, rule] / shares[:, rule].sum()
+            )
+            threshold = low_quantile(moved[0, alive[0]], share, settings.trusted)
+        else:
+            share = settings.thrift * shares[stage, rule] / shares[:, score_rules].sum()
+            threshold = min(
+                *(
+                    low_quantile(row[kept], share * allowed, settings.trusted)
+                    for row, kept, allowed in zip(moved, alive, budget, strict=True)
+                ),
+                # Real objects may not follow the line that the many weak detections draw.
+                np.quantile(values[confident], share * budget.protected, method="lower")
+                if confident.any()
+                else np.inf,
+            )
+        thresholds[stage, rule] = threshold
+        alive &= moved >= threshold
+    return thresholds
+
+
+def _by_minima(samples: Samples, shares: np.ndarray, settings: Settings) -> np.ndarray:
+    """Over the labelled detections above the floor; over all of those if too few are labelled."""
+    over_floor = samples.scores > settings.floor
+    for chosen in (over_floor & samples.labelled, over_floor):
+        if chosen.sum() >= FEWEST_SAMPLES:
+            return np.where(shares > 0, samples.statistics[chosen].min(axis=0), -np.inf)
+    return np.full(shares.shape, -np.inf)
+
+
+def set_thresholds(samples: Samples, settings: Settings) -> np.ndarray:
+    """(searches, stages, rules), as `ComponentCascade.thresholds`."""
+    parts = samples.statistics.shape[1] // 2
+    tau, by_search = min(settings.tau, parts), []
+    for search in CASCADES:
+        shares = rule_shares(search, parts, tau)
+        if settings.method == "minima":
+            thresholds = _by_minima(samples, shares, settings)
+        else:
+            thresholds = _by_budget(samples, shares, BUDGETS[search], settings)
+        thresholds -= _ROUNDING
+        if search == "flex3d" and np.isfinite(thresholds).any():
+            thresholds[tau, Rule.SCALE] = -settings.k
+        by_search.append(thresholds)
+    return np.array(by_search)
