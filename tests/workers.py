@@ -1,6 +1,8 @@
 """What the tests of executors send to workers, which must be able to import it."""
 
 import os
+import signal
+from pathlib import Path
 
 import numpy as np
 
@@ -23,6 +25,19 @@ class Counted:
 
 def scaled(shared, item):
     return shared.factor * item
+
+
+def dying_once(shared, item):
+    """The worker that first gets item 7 is killed in the middle of it."""
+    flag = Path(f"{shared.log}-died")
+    if item == 7 and not flag.exists():
+        flag.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return scaled(shared, item)
+
+
+def with_process(shared, item):
+    return scaled(shared, item), os.getpid()
 
 
 def assert_same_detections(found, expected):

@@ -12,7 +12,7 @@ from lowrank_dpm.drawing.style import BACKGROUND, TEXT, colour, font, one_line
 from lowrank_dpm.drawing.survivors import draw_survivors
 from lowrank_dpm.model import Component, Model
 
-_PAGE_WIDTH = 1400
+_PAGE_WIDTH = 1700
 _PANEL_GAP, _CARD_GAP = 8, 24
 _TITLE, _HEADING, _CAPTION = 22, 15, 13
 
@@ -26,7 +26,8 @@ def draw_model(model: Model, survivors: Mapping[str, Survivors] | None = None) -
     """
     cards = [_card(model, index) for index in range(len(model.components))]
     widest = max(card.width for card in cards)
-    across = max(1, _PAGE_WIDTH // (widest + _CARD_GAP))
+    # An even number keeps mirror pairs side by side.
+    across = max(1, _PAGE_WIDTH // (widest + _CARD_GAP) // 2 * 2)
     rows = [
         _joined(cards[first : first + across], _CARD_GAP, pitch=widest)
         for first in range(0, len(cards), across)
@@ -49,7 +50,7 @@ def _card(model: Model, index: int) -> Image.Image:
     heading = "component {}: {} x {} cells".format(index, *component.window[::-1])
     if model.cascade is not None:
         ranks = model.cascade.components[index].ranks
-        heading += f", ranks by plane {' '.join(map(str, ranks))}"
+        heading += f"; ranks by plane: {', '.join(map(str, ranks))}"
     captioned = [_titled(panel, caption, _CAPTION) for caption, panel in panels.items()]
     return _titled(_joined(captioned, _PANEL_GAP), heading, _HEADING)
 

@@ -1,0 +1,77 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from lowrank_dpm import Detector
+from tests.command import contents
+
+MISTAKES = {
+    "detct": "No such command",
+    "detect photos": "--model",
+    "detect -m fase photos": "'fase' is neither a model file nor a bundled model",
+    "detect -m photos/a.png photos": "not a model file",
+    "detect -m thing.npz photos nowhere.jpg": "nowhere.jpg: no such file",
+    "detect -m thing.npz empty": "no pictures or videos",
+    "detect -m thing.npz thing.npz": "not a picture",
+    "detect -m thing.npz photos --treshold 1": "--threshold",
+    "detect -m thing.npz photos --threshold high": "--threshold",
+    "detect -m thing.npz photos --threshold nan": "threshold must be",
+    "detect -m thing.npz photos --threads 0": "threads must be",
+    "detect -m thing.npz photos --format xml": "jsonl",
+    "detect -m thing.npz photos --format yolo": "--output",
+    "detect -m thing.npz photos --backend torch": "numpy",
+    "detect -m thing.npz photos --search fast": "flex3d",
+    "detect -m thing.npz photos --search cascade": "not calibrated",
+    "detect -m thing.npz photos --components front": "0,1",
+    "detect -m thing.npz photos --components 2": "from 0 to 1",
+    "detect -m thing.npz photos --draw thing.npz": "this is a file",
+    "detect -m thing.npz photos -o boxes.jpg": "--draw",
+    "detect -m thing.npz photos -o nowhere/a.csv": "nowhere/a.csv: its folder does not exist",
+    "detect -m thing.npz photos --format csv -o empty": "this is a folder",
+    "detect -m thing.npz photos --annotations a.json": "--format coco",
+    "evaluate -m thing.npz photos": "no annotations",
+    "evaluate -m thing.npz nowhere": "no such file",
+    "evaluate -m thing.npz photos --metric f1": "caltech",
+    "convert thing.npz": "--output",
+    "convert thing.npz -o thing.npz": "overwrite an input",
+    "convert thing.npz -o thing.xml": ".npz",
+    "calibrate thing.npz photos -o thing.npz": "overwrite an input",
+    "calibrate thing.npz photos -o nowhere/fast.npz": "its folder does not exist",
+    "calibrate thing.npz nowhere -o fast.npz": "no such file",
+    "train photos -o nowhere/new.npz": "its folder does not exist",
+    "train photos -o new.npz": "no annotations",
+    "show thing.npz photos -o photos/a.png": "overwrite an input",
+    "show thing.npz -o thing.pdf": ".png",
+    "info nothing": "neither a model file",
+}
+
+
+@pytest.mark.parametrize("line", MISTAKES)
+def test_a_mistake_gets_one_line_and_changes_nothing(command, line):
+    Path("empty").mkdir()
+    before = contents(".")
+    command(line).assert_refused(MISTAKES[line])
+    assert contents(".") == before
+
+
+def test_a_scheduler_without_the_extra_names_it(command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    ended = command("detect -m thing.npz photos --scheduler 127.0.0.1:0")
+    ended.assert_refused('pip install ".[dask]"')
+
+
+def test_running_out_of_memory_is_a_line_and_leaves_no_results(command, monkeypatch):
+    def fail(*_, **__):
+        raise MemoryError
+
+    monkeypatch.setattr(Detector, "detect_many", fail)
+    before = contents(".")
+    command("detect -m thing.npz photos -o results.csv").assert_refused("out of memory")
+    assert contents(".") == before
+
+
+def test_the_traceback_can_be_had(command, monkeypatch):
+    monkeypatch.setenv("LOWRANK_DPM_TRACEBACK", "1")
+    with pytest.raises(FileNotFoundError):
+        command("info nothing")

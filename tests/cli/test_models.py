@@ -1,0 +1,103 @@
+"""The commands that take a model as their subject: convert, info, show and evaluate."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from lowrank_dpm import Detector, backend, draw_model, evaluate, load_dataset, load_model
+from lowrank_dpm.model import CASCADES
+from tests.synthetic import random_model, with_open_cascade
+
+
+def test_convert_keeps_the_weights_and_can_rename(command):
+    assert command("convert thing.npz -o new.npz --label cat --operating-point -0.25").status == 0
+    old, new = load_model("thing.npz"), load_model("new.npz")
+    assert (new.label, new.operating_point) == ("cat", -0.25)
+    np.testing.assert_array_equal(new.components[1].parts, old.components[1].parts)
+
+
+def test_a_converted_release5_model_detects_the_same(command, shared):
+    original = shared / "models/release5/car_final.mat"
+    assert command("convert -o car.npz", original).status == 0
+    line = "detect photos/a.png --threshold -1.5 -m"
+    assert command(line, "car.npz").records[0]["detections"]
+    assert command(line, "car.npz") == command(line, original)
+
+
+def test_info_lists_devices_and_says_why_a_backend_is_not_usable(command, monkeypatch):
+    table = {"numpy": backend._BACKENDS["numpy"], "absent": ("no_such_package", "gpu")}
+    monkeypatch.setattr(backend, "_BACKENDS", table)
+    ended = command("info")
+    assert ended.status == 0
+    assert re.search(r"backend numpy +usable, on CPU", ended.out)
+    assert re.search(r'backend absent +not usable: .*pip install "\.\[gpu\]"', ended.out)
+
+
+def test_info_describes_a_model(command):
+    with_open_cascade(random_model(provenance={"data": {"pictures": 7}})).save("fast.npz")
+    out = command("info fast.npz").out
+    assert out == command("info --model fast.npz").out
+    for line in [
+        "smallest object +32 pixels",
+        "floor +-10",
+        "component 1 +3 x 6 cells, 3 parts, root ranks 4 1 2 0 1 0 0 1",
+        "data.pictures +7",
+    ]:
+        assert re.search(line, out)
+
+
+def test_show_replaces_only_its_own_picture_unless_told(command):
+    for _ in range(2):
+        assert command("show thing.npz").status == 0
+    np.testing.assert_array_equal(Image.open("thing.png"), draw_model(load_model("thing.npz")))
+    shutil.copy("photos/a.png", "thing.png")
+    command("show thing.npz").assert_refused("thing.png exists")
+    assert command("show thing.npz -o thing.png").status == 0
+
+
+def test_show_counts_the_survivors_of_each_search(command):
+    model = with_open_cascade(random_model())
+    model.save("fast.npz")
+    assert command("show fast.npz photos/a.png -o fast.png").status == 0
+    counts = {
+        search: Detector(model, search=search).detect("photos/a.png").survivors[0]
+        for search in CASCADES
+    }
+    np.testing.assert_array_equal(Image.open("fast.png"), draw_model(model, counts))
+
+
+@pytest.fixture
+def labelled(command):
+    """YOLO data in which the objects are what `thing.npz` finds, less the best in one picture."""
+    shutil.rmtree("photos/more")
+    Path("photos").rename("images")
+    command("detect -m thing.npz images --format yolo -o labels")
+    Path("labels/a.txt").write_text(Path("labels/a.txt").read_text().partition("\n")[2])
+    return load_dataset(".")
+
+
+@pytest.mark.parametrize("metric", ["voc2007", "caltech"])
+def test_evaluate_gives_the_librarys_figures(command, labelled, metric):
+    report = evaluate(Detector("thing.npz"), labelled, metric=metric)
+    assert 0.2 < report.mean_ap < 1
+    ended = command(f"evaluate -m thing.npz . --metric {metric} --format json")
+    assert json.loads(ended.out)["ap"] == report.ap
+    assert json.loads(ended.out)["miss_rate"] == report.miss_rate
+    row = command(f"evaluate -m thing.npz . --metric {metric}").out.splitlines()[-1].split()
+    figures = [f"{100 * each:.1f}" for each in (*report.ap.values(), *report.miss_rate.values())]
+    assert row == ["thing", str(report.curves["thing"].objects), *figures]
+
+
+def test_evaluate_plots_aligns_and_says_what_it_left_out(command, labelled):
+    random_model(1, label="other").save("other.npz")
+    ended = command("evaluate -m thing.npz -m other.npz . --plot curve.png --align-boxes")
+    assert ended.status == 0 and "Boxes of thing were moved" in ended.out
+    assert "Left out" in ended.err and "other" in ended.err
+    assert Image.open("curve.png").width > 300
+    command("evaluate -m thing.npz . --plot images/a.png").assert_refused("overwrite an input")
+    command("evaluate -m thing.npz . --label thign").assert_refused("thing")

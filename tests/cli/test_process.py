@@ -1,0 +1,121 @@
+"""What only a process of its own can show: start-up, signals, pipes, terminals and a full disk."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.clips import write_clip
+from tests.command import files_under, start, without_notices
+from tests.synthetic import random_picture
+
+resource = pytest.importorskip("resource", reason="needs a Unix")
+
+# Its results overfill a pipe, so the command cannot end until they are read.
+LONG = "detect -m thing.npz clip.mkv --draw out --threshold -9 --overlap 1 --parts"
+
+
+@pytest.fixture
+def clip():
+    write_clip("clip.mkv", [random_picture(70, 90, seed) for seed in range(4)] * 15)
+
+
+def test_help_loads_no_numerical_library():
+    script = (
+        "import sys, lowrank_dpm.cli.app as app\n"
+        "for line in [], ['--version'], ['detect', '--help'], ['train', '-h']:\n"
+        "    assert app.run(line) == 0\n"
+        "print(*sys.modules, file=sys.stderr)"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ended.returncode == 0 and "--min-size" in ended.stdout and "calibrate" in ended.stdout
+    loaded = {name.partition(".")[0] for name in ended.stderr.split()}
+    assert "typer" in loaded
+    assert loaded.isdisjoint({"numpy", "numba", "scipy", "PIL", "rich", "lowrank_dpm_numpy"})
+
+
+def test_head_ends_it_quietly_with_no_half_written_file(clip):
+    with start(LONG) as process:
+        for _ in range(3):
+            assert process.stdout.readline().startswith('{"file": "clip.mkv"')
+        process.stdout.close()
+        assert without_notices(process.stderr.read()) == ""
+    assert process.returncode == 1
+    assert files_under("out") == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_it_quietly_with_no_half_written_file(clip, number):
+    with start(LONG, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:
+        for _ in range(3):
+            process.stdout.readline()
+        assert [name[:8] for name in files_under("out")] == [".partial"]
+        process.send_signal(number)
+        _, err = process.communicate(timeout=100)
+    assert (process.returncode, without_notices(err)) == (-number, "")
+    assert files_under("out") == []
+
+
+def test_a_signal_is_not_lost_in_a_finaliser():
+    script = (
+        "import signal, time\n"
+        "from lowrank_dpm.cli.signals import ending_on_signals\n"
+        "class Unlucky:\n"
+        "    def __del__(self):\n"
+        "        signal.raise_signal(signal.SIGTERM)\n"
+        "with ending_on_signals():\n"
+        "    Unlucky()\n"
+        "    time.sleep(30)\n"
+        "    print('went on')"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (-signal.SIGTERM, "", "")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_under_standard_output_is_one_line():
+    with Path("/dev/full").open("w") as full, start("info thing.npz", stdout=full) as process:
+        assert process.stderr.read() == "Error: No space left on device\n"
+    assert process.returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("detect -m thing.npz clip.mkv --draw out", "out/clip.mp4"),
+        ("detect -m thing.npz photos --draw out", "out/a.png"),
+        ("detect -m thing.npz clip.mkv -o out/a.csv", "out/a.csv"),
+        ("convert thing.npz -o out/a.npz", "out/a.npz"),
+    ],
+)
+def test_running_out_of_room_names_the_file_and_leaves_none(command, clip, line, name):
+    Path("out").mkdir()
+    command("detect -m thing.npz photos/a.png")  # Compiled kernels need room too.
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (3000, limits[1]))
+    try:
+        ended = command(line)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (ended.status, ended.err) == (1, f"Error: {name}: File too large\n")
+    assert files_under("out") == []
+
+
+def test_a_bar_on_the_terminal_leaves_the_results_in_their_pipe(command, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    screen, terminal = os.openpty()
+    with start("detect -m thing.npz photos", stderr=terminal) as process:
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError):
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+        os.close(screen)
+        assert process.stdout.read() == command("detect -m thing.npz photos").out
+    assert re.search(rb"(?s)Detecting.*detections in 3 pictures", shown)
+    assert b"score" not in shown

@@ -1,0 +1,27 @@
+"""Small videos, written without the code under test."""
+
+from fractions import Fraction
+
+import av
+
+
+def write_clip(
+    path, frames, milliseconds=None, codec="libx264rgb", layout="rgb24", setup=None, options=None
+):
+    """Lossless by default. `setup` is given the container and the stream before the first frame."""
+    tick = Fraction(1, 1000)
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, 10, {"qp": "0"} if "264" in codec else {})
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt, stream.codec_context.time_base, stream.thread_count = layout, tick, 1
+        if setup:
+            setup(container, stream)
+        packets = []
+        for index, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            frame.pts, frame.time_base = milliseconds[index] if milliseconds else 100 * index, tick
+            packets += stream.encode(frame)
+        for packet in [*packets, *stream.encode(None)]:
+            packet.duration = 100
+            container.mux(packet)
+    return path

@@ -1,0 +1,59 @@
+"""Running the command, in this process or in one of its own."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from lowrank_dpm.cli.app import run
+
+
+class Ended(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    def assert_refused(self, *words):
+        assert self.status != 0 and self.out == ""
+        assert self.err.startswith("Error: ") and self.err.count("\n") == 1, self.err
+        for word in words:
+            assert word in self.err
+
+
+def run_here(capsys, line, *more):
+    """`line` is split at spaces; each of `more` is one argument."""
+    status = run([*line.split(), *map(str, more)])
+    out, err = capsys.readouterr()
+    return Ended(status, out, without_notices(err))
+
+
+def without_notices(err):
+    """Whether kernels compile, and how long a run takes, depend on the machine."""
+    lines = err.splitlines(keepends=True)
+    return "".join(
+        line for line in lines if not line.startswith(("Compiling", "Detecting:", "Evaluating:"))
+    )
+
+
+def start(line, **settings):
+    """With buffered output, as users have it."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | settings
+    arguments = [sys.executable, "-m", "lowrank_dpm", *line.split()]
+    return subprocess.Popen(arguments, env=environment, text=True, **settings)
+
+
+def files_under(folder):
+    return sorted(
+        path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file()
+    )
+
+
+def contents(folder):
+    return {name: Path(folder, name).read_bytes() for name in files_under(folder)}

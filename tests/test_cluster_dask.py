@@ -1,0 +1,170 @@
+"""A real cluster of two worker processes on loopback, which replaces a worker that is killed."""
+
+import itertools
+import logging
+import os
+import signal
+import socket
+from pathlib import Path
+
+import dask
+import pytest
+from distributed import Client, LocalCluster
+from PIL import Image
+
+from lowrank_dpm import cluster_dask
+from lowrank_dpm.cli import scheduler
+from lowrank_dpm.cluster import map_shared
+from tests.command import contents, run_here
+from tests.synthetic import random_model, random_picture
+from tests.workers import Counted, dying_once, scaled, with_process
+
+pytestmark = pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs a Unix")
+
+
+def loopback_cluster(**settings):
+    return LocalCluster(
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        threads_per_worker=1,
+        memory_limit=0,
+        silence_logs=logging.CRITICAL,
+        **settings,
+    )
+
+
+@pytest.fixture(scope="module")
+def client():
+    with loopback_cluster(n_workers=2) as cluster, Client(cluster, set_as_default=False) as client:
+        # Dask would go on calling a killed worker for 30 seconds.
+        with dask.config.set({"distributed.comm.timeouts.connect": "5s"}):
+            yield client
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch, client):
+    """Runs in a folder that is not the workers', with `thing.npz` and twelve `images`."""
+    monkeypatch.chdir(tmp_path)
+    random_model(operating_point=-0.9).save("thing.npz")
+    Path("images").mkdir()
+    for seed in range(12):
+        Image.fromarray(random_picture(70, 90, seed)).save(f"images/{seed}.png")
+    return lambda line: run_here(capsys, line)
+
+
+def shared_values(client):
+    plugins = client.cluster.scheduler.worker_plugins
+    return [name for name in plugins if name.startswith("lowrank-dpm")]
+
+
+@pytest.fixture
+def midway(monkeypatch):
+    """Runs an action once, when the first map has four items in flight."""
+
+    def arrange(action):
+        count, in_order = itertools.count(), cluster_dask.in_order
+
+        def watched(items):
+            for item in items:
+                if next(count) == 4:
+                    action()
+                yield item
+
+        monkeypatch.setattr(
+            cluster_dask,
+            "in_order",
+            lambda submit, items, limit: in_order(submit, watched(items), limit),
+        )
+
+    return arrange
+
+
+@pytest.fixture
+def assert_survives_a_kill(client, command, midway):
+    """Compares a command's output and files on the cluster, where a worker dies, with its own."""
+
+    def check(line):
+        client.wait_for_workers(2, timeout=120)
+        workers, killed = client.run(os.getpid), []
+
+        def kill():
+            tasks = client.processing()
+            killed.append(workers[max(workers, key=lambda address: len(tasks[address]))])
+            os.kill(killed[0], signal.SIGKILL)
+
+        serial, files = command(f"{line} --threads 1"), contents(".")
+        midway(kill)
+        shared = command(f"{line} --scheduler {client.scheduler.address}")
+        assert killed and (serial.status, shared.status) == (0, 0), shared.err
+        assert shared_values(client) == []
+        return serial, shared, files
+
+    return check
+
+
+def test_a_killed_worker_loses_and_doubles_nothing(client, tmp_path):
+    shared, first = Counted(3, tmp_path / "log"), set(client.run(os.getpid).values())
+    results = map_shared(dying_once, shared, range(30), executor=client)
+    assert list(results) == list(range(0, 90, 3))
+    client.wait_for_workers(2, timeout=120)
+    assert len(first - set(client.run(os.getpid).values())) == 1
+    assert len(shared.rebuilt_in()) == len(set(shared.rebuilt_in()))
+    assert shared_values(client) == []
+
+
+def test_a_replacement_worker_gets_the_value_once_and_work_in_flight_is_bounded(client, tmp_path):
+    client.wait_for_workers(2, timeout=120)
+    shared, source = Counted(2, tmp_path / "log"), itertools.count()
+    first = set(client.run(os.getpid).values())
+    results = map_shared(with_process, shared, source, executor=client.get_executor())
+    seen = list(itertools.islice(results, 20))
+    client.restart_workers(list(client.nthreads())[:1])
+    while seen[-1][1] in first and len(seen) < 2000:
+        seen.append(next(results))
+    results.close()
+    assert seen[-1][1] not in first
+    assert [value for value, _ in seen] == list(range(0, 2 * len(seen), 2))
+    assert next(source) <= len(seen) + 5
+    assert len(shared.rebuilt_in()) == len(set(shared.rebuilt_in())) <= 3
+    assert shared_values(client) == []
+
+
+def test_items_are_not_read_as_task_graphs_and_errors_arrive(client, tmp_path):
+    items = [(len, "ab"), [1], [1], None]
+    results = map_shared(scaled, Counted(1, tmp_path / "log"), items, executor=client)
+    assert list(itertools.islice(results, 3)) == items[:3]
+    with pytest.raises(TypeError):
+        next(results)
+
+
+def test_detect_survives_a_kill(assert_survives_a_kill):
+    serial, shared, _ = assert_survives_a_kill("detect -m thing.npz images")
+    assert shared.records == serial.records
+    assert len(shared.records) == 12 and shared.records[0]["detections"]
+
+
+def test_evaluate_survives_a_kill(assert_survives_a_kill, command):
+    command("detect -m thing.npz images --format yolo -o labels --overlap 0.2")
+    serial, shared, _ = assert_survives_a_kill("evaluate -m thing.npz . --format json")
+    assert shared.records == serial.records
+    assert 0.1 < shared.records[0]["mean_ap"] < 1
+
+
+def test_a_run_that_ends_early_leaves_nothing_on_the_cluster(client, command):
+    Path("images/a").mkdir()
+    Path("images/0.png").rename("images/a/0.png")
+    Path("out").mkdir()
+    Path("out/a").touch()
+    line = "detect -m thing.npz images/ --draw out --scheduler"
+    ended = command(f"{line} {client.scheduler.address}")
+    assert ended.status == 1 and "out/a" in ended.err
+    assert shared_values(client) == []
+
+
+def test_no_scheduler_is_one_line(command, monkeypatch):
+    monkeypatch.setattr(scheduler, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        ended = command(f"detect -m thing.npz images --scheduler {address}")
+    ended.assert_refused(f"no Dask scheduler at {address}")
