@@ -1,11 +1,11 @@
 """Time lowrank-dpm beside the other detectors that are present, on the same pictures in one run.
 
-    python -m asv_bench.compare VOC2007/JPEGImages --model car.npz \\
-        --ffld2 ffld2/build/test --ffld2-model car.txt --opencv-model car.xml
-    python -m asv_bench.compare photos --faces
+    python -m asv_bench.compare VOC2007/JPEGImages --model car.npz person.npz --faces \\
+        --ffld2 ffld2/build/test --ffld2-model car.txt person.txt --opencv-model car.xml person.xml
 
-Repeat the model options for more classes, and give each program the same ones. Everything runs on
-one thread unless its row says otherwise. Reading files and loading models are not timed.
+A row for one class is the mean over a program's models, so give each program the same classes as
+far as it has them. Everything runs on one thread unless its row says otherwise. Reading files and
+loading models are not timed.
 """
 
 import argparse
@@ -20,16 +20,16 @@ if __name__ == "__main__":
     # BLAS and OpenMP read these as they load. The peers' processes inherit them.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
-import numpy as np
-from PIL import Image, ImageOps
 from rich.console import Console
 from rich.progress import track
 
 import lowrank_dpm as dpm
 from asv_bench.comparison import ours, peers, report, tasks
-from asv_bench.comparison.timing import Contender, Picture, Row, measure
+from asv_bench.comparison.timing import Contender, Picture, Row, measure, on_fitted
 from lowrank_dpm.files import atomic_path
 from lowrank_dpm.images import list_images, read_image
+from lowrank_dpm.model import CASCADES
+from lowrank_dpm.options import DEFAULT_CASCADE
 
 HAAR_CASCADE = Path("/usr/share/opencv4/haarcascades/haarcascade_frontalface_default.xml")
 
@@ -41,12 +41,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with ExitStack() as stack:
         # Entered first, so that a bad destination fails before the long run and not after it.
         destination = options.json and stack.enter_context(atomic_path(options.json))
+        contenders = [
+            *ours.object_contenders(models, options.search),
+            *_object_peers(options, stack),
+        ]
         if options.faces:
-            contenders = [*ours.face_contenders(models), *_face_peers(options, stack)]
-        else:
-            contenders = [*ours.object_contenders(models), *_object_peers(options, stack)]
+            faces = ours.face_contenders(dpm.load_model(options.faces), options.search)
+            contenders.append(on_fitted([*faces, *_face_peers(options, stack)], tasks.FACE_PICTURE))
         progress = track(paths, "Timing", console=Console(stderr=True), auto_refresh=False)
-        pictures = (_picture(path, options.faces) for path in progress)
+        pictures = (Picture(path, read_image(path)) for path in progress)
         rows = report.summarize(measure(contenders, pictures, options.repeats))
         run = {
             "processor": report.processor(),
@@ -58,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             "opencv_models": [path.stem for path in options.opencv_model],
             "rows": rows,
         }
-        print(f"{report.markdown(rows)}\n\n{len(paths)} images; {run['processor']}.")
+        print(f"{report.markdown(rows)}\n\n{report.conditions(run)}")
         if destination:
             destination.write_text(json.dumps(run, indent=1) + "\n")
 
@@ -69,21 +72,26 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    add, many = parser.add_argument, {"action": "append", "default": []}
+    add, many = parser.add_argument, {"action": "extend", "nargs": "+", "default": []}
     add("images", nargs="+", type=Path, help="pictures or folders; FFLD2 reads only JPEG")
-    add("--model", **many, help="one of our models, by name or path; with --faces, face by default")
+    add("--model", **many, help="our models, by name or path")
+    add("--search", **many, choices=("exact", *CASCADES), help=f"(exact and {DEFAULT_CASCADE})")
     add("--count", type=int, default=20, help="pictures to time, evenly spaced (20)")
     add("--repeats", type=int, default=1, help="runs on each picture; the median counts (1)")
     add("--ffld2", type=Path, help="FFLD2's built test program")
-    add("--ffld2-model", **many, type=Path, help="a model for FFLD2")
-    add("--opencv-model", **many, type=Path, help="a model for OpenCV dpm; it sets the threshold")
-    add("--faces", action="store_true", help="faces from 80 pixels at 640x480, with dlib and Haar")
+    add("--ffld2-model", **many, type=Path, help="models for FFLD2")
+    add("--opencv-model", **many, type=Path, help="models for OpenCV dpm, at their thresholds")
+    add(
+        "--faces",
+        nargs="?",
+        const="face",
+        metavar="MODEL",
+        help="also time faces from 80 pixels at 640x480, with dlib and Haar (the bundled face)",
+    )
     add("--haar", type=Path, default=HAAR_CASCADE, help="OpenCV's face cascade (Debian's)")
     add("--json", type=Path, help="also write the results, with every picture's times, here")
     options = parser.parse_args(arguments)
-    if options.faces and (options.ffld2 or options.opencv_model):
-        parser.error("--faces compares with dlib and Haar, not with FFLD2 or OpenCV dpm")
-    if not options.model and not options.faces:
+    if not options.model and (options.ffld2 or options.opencv_model or not options.faces):
         parser.error("give at least one --model")
     if bool(options.ffld2) != bool(options.ffld2_model):
         parser.error("--ffld2 and --ffld2-model go together")
@@ -94,7 +102,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     ):
         if not path.exists():
             parser.error(f"{path} does not exist")
-    options.model = options.model or ["face"]
+    options.search = list(dict.fromkeys(options.search or ["exact", DEFAULT_CASCADE]))
     return options
 
 
@@ -106,13 +114,6 @@ def _choose(sources: Sequence[Path], count: int) -> list[Path]:
         raise ValueError(f"no pictures in {', '.join(map(str, sources))}")
     count = min(count, len(paths))
     return [paths[index * len(paths) // count] for index in range(count)]
-
-
-def _picture(path: Path, faces: bool) -> Picture:
-    pixels = read_image(path)
-    if faces:
-        pixels = np.array(ImageOps.fit(Image.fromarray(pixels), tasks.FACE_PICTURE))
-    return Picture(path, pixels)
 
 
 def _object_peers(options: argparse.Namespace, stack: ExitStack) -> Iterator[Contender]:

@@ -1,13 +1,15 @@
 """The comparison's arithmetic, with scripted times in place of a clock."""
 
+import json
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from asv_bench import compare
 from asv_bench.comparison import ours, peers, report
-from asv_bench.comparison.timing import US, Picture, Row, measure
-from tests.synthetic import random_model, with_open_cascade
+from asv_bench.comparison.timing import US, Picture, Row, measure, timed
+from tests.synthetic import random_model, random_picture, with_open_cascade
 
 OURS, THEIRS = Row("one class", US, "exact"), Row("one class", "Peer")
 
@@ -41,6 +43,34 @@ def test_ratios_stay_within_a_task():
         "| one class | lowrank-dpm: exact | 25.0 | 3.00x |",
         r"| features | lowrank-dpm: a\|b | 5.0 |  |",
     ]
+
+
+def test_two_threads_are_compared_with_one():
+    lines = report.markdown(report.summarize({OURS: [30], OURS._replace(threads=2): [20]}))
+    assert lines.splitlines()[0].endswith("| Speed-up on one thread |")
+    assert lines.splitlines()[3] == "| one class | lowrank-dpm: exact, 2 threads | 20.0 | 1.50x |"
+
+
+def test_one_run_gives_every_row(tmp_path, monkeypatch, capsys):
+    shapes = []
+    face_peer = timed(Row("faces", "Peer"), lambda pixels: shapes.append(pixels.shape))
+    monkeypatch.setattr(compare, "_face_peers", lambda *_: [face_peer])
+    Image.fromarray(random_picture(60, 70)).save(tmp_path / "a.jpg")
+    random_model().save(model := str(tmp_path / "model.npz"))
+    output = tmp_path / "run.json"
+    compare.main([str(tmp_path), "--model", model, model, "--faces", model, "--json", str(output)])
+    rows = json.loads(output.read_text())["rows"]
+    assert [(row["task"], row["setting"], row["threads"]) for row in rows] == [
+        ("feature pyramid", "", 1),
+        ("one class", "exact", 1),
+        ("one class", "exact", 2),
+        ("2 classes", "exact", 1),
+        ("faces", "", 1),
+        ("faces", "exact", 1),
+        ("faces", "exact", 2),
+    ]
+    assert set(shapes) == {(480, 640, 3)}
+    assert "Models of lowrank-dpm: thing, thing." in capsys.readouterr().out
 
 
 @pytest.fixture
@@ -77,8 +107,10 @@ def test_cascades_are_timed_only_for_calibrated_models(monkeypatch):
 
     monkeypatch.setattr(ours, "dpm", type("Library", (), {"Detector": Idle}))
     models = [random_model(), with_open_cascade(random_model())]
-    rows = measure(list(ours.object_contenders(models)), [Picture(None, None)], 1)
-    assert {row.setting for row in rows if row.task == "2 classes"} == {"exact", "exact, 2 threads"}
+    rows = measure(
+        list(ours.object_contenders(models, ["exact", "flex3d"])), [Picture(None, None)], 1
+    )
+    assert {row.setting for row in rows if row.task == "2 classes"} == {"exact"}
     assert Row("one class", US, "flex3d (1 of 2 models)") in rows
     assert Row("feature pyramid", US) in rows
 

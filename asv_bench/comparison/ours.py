@@ -1,45 +1,43 @@
 """Our contenders: a decoded picture in, boxes out."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
 
 import lowrank_dpm as dpm
 from asv_bench.comparison import tasks
 from asv_bench.comparison.timing import US, Contender, Row, timed
-from lowrank_dpm.model import CASCADES, Model
+from lowrank_dpm.model import Model
 
-THREADS = {1: "", 2: ", 2 threads"}
+THREADS = (1, 2)
 
 
-def object_contenders(models: Sequence[Model]) -> Iterator[Contender]:
-    """Each model alone, its pyramid, and all models at once, under every search they support."""
-    for search in ("exact", *CASCADES):
+def object_contenders(models: Sequence[Model], searches: Sequence[str]) -> Iterator[Contender]:
+    """Each model alone and all at once, under the searches they support; and their pyramid."""
+    if models:
+        yield timed(
+            Row(tasks.FEATURES, US), dpm.Detector(models, search="exact", threads=1).pyramid
+        )
+    for search in searches:
         able = [model for model in models if _supports(model, search, tasks.THRESHOLD)]
         # A mean over fewer classes must not pass for a mean over all of them.
         subset = "" if len(able) == len(models) else f" ({len(able)} of {len(models)} models)"
-        for threads, suffix in THREADS.items():
-            settings = {"search": search, "threshold": tasks.THRESHOLD, "threads": threads}
-            for model in able:
-                detector = dpm.Detector(model, **settings)
-                yield timed(Row(tasks.ONE_CLASS, US, search + suffix + subset), detector.detect)
-                if search == "exact" and threads == 1:
-                    yield timed(Row(tasks.FEATURES, US), detector.pyramid)
-            if len(able) == len(models) > 1:
-                row = Row(tasks.all_classes(len(models)), US, search + suffix)
-                yield timed(row, dpm.Detector(models, **settings).detect)
+        make = partial(dpm.Detector, search=search, threshold=tasks.THRESHOLD)
+        for threads, model in product(THREADS, able):
+            row = Row(tasks.ONE_CLASS, US, search + subset, threads)
+            yield timed(row, make(model, threads=threads).detect)
+        if len(able) == len(models) > 1:
+            yield timed(
+                Row(tasks.all_classes(len(models)), US, search), make(models, threads=1).detect
+            )
 
 
-def face_contenders(models: Sequence[Model]) -> Iterator[Contender]:
-    """Each model at its operating point, as the peers run at theirs."""
-    for model in models:
-        for search in ("exact", *CASCADES):
-            if not _supports(model, search, model.operating_point):
-                continue
-            for threads, suffix in THREADS.items():
-                detector = dpm.Detector(
-                    model, search=search, min_size=tasks.FACE_SIZE, threads=threads
-                )
-                row = Row(tasks.FACES, US, f"{model.label}, {search}{suffix}")
-                yield timed(row, detector.detect)
+def face_contenders(model: Model, searches: Sequence[str]) -> Iterator[Contender]:
+    """At the model's operating point, as the peers run at theirs."""
+    for search, threads in product(searches, THREADS):
+        if _supports(model, search, model.operating_point):
+            detector = dpm.Detector(model, search=search, min_size=tasks.FACE_SIZE, threads=threads)
+            yield timed(Row(tasks.FACES, US, search, threads), detector.detect)
 
 
 def _supports(model: Model, search: str, threshold: float) -> bool:

@@ -1,5 +1,6 @@
 """The other detectors, each on one thread."""
 
+import os
 import re
 import shlex
 import shutil
@@ -35,7 +36,8 @@ def ffld2(program: Path, model: Path, classes: int) -> Contender:
 
     def run(picture: Picture) -> dict[Row, float]:
         command = [program.resolve(), "-m", model.resolve(), "-e", "10", picture.path.resolve()]
-        result = subprocess.run(command, cwd=BUILD, capture_output=True, text=True)
+        one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
+        result = subprocess.run(command, cwd=BUILD, env=one_thread, capture_output=True, text=True)
         match = _FFLD2_TIMES.search(result.stdout)
         if result.returncode or not match:
             cause = result.stderr.strip().rpartition("\n")[2] or "it printed no times"

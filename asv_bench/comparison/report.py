@@ -22,6 +22,7 @@ def summarize(times: dict[Row, list[float]]) -> list[dict[str, Any]]:
                 for peer in times
                 if peer.task == row.task and peer.program != US and means[row] > 0
             },
+            "speed_up_on_one_thread": means[row._replace(threads=1)] / means[row],
             "ms_by_image": times[row],
         }
         for row in sorted(times, key=lambda row: (tasks.index(row.task), row.program == US))
@@ -31,15 +32,29 @@ def summarize(times: dict[Row, list[float]]) -> list[dict[str, Any]]:
 def markdown(rows: list[dict[str, Any]]) -> str:
     """The table of `summarize`, with a column of speed-ups for each peer."""
     peers = list(dict.fromkeys(peer for row in rows for peer in row["speed_up"]))
+    columns = peers + ["one thread"] * any(row["threads"] > 1 for row in rows)
     lines = [
-        ["Task", "Detector", "ms per image", *(f"Speed-up on {peer}" for peer in peers)],
-        ["---", "---", *["--:"] * (1 + len(peers))],
+        ["Task", "Detector", "ms per image", *(f"Speed-up on {peer}" for peer in columns)],
+        ["---", "---", *["--:"] * (1 + len(columns))],
     ]
     for row in rows:
         name = ": ".join(filter(None, (row["program"], row["setting"])))
-        ratios = (f"{row['speed_up'][p]:.2f}x" if p in row["speed_up"] else "" for p in peers)
+        known = row["speed_up"]
+        if row["threads"] > 1:
+            name += f", {row['threads']} threads"
+            known = known | {"one thread": row["speed_up_on_one_thread"]}
+        ratios = (f"{known[column]:.2f}x" if column in known else "" for column in columns)
         lines.append([row["task"], _as_text(name), f"{row['ms']:.1f}", *ratios])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def conditions(run: dict[str, Any]) -> str:
+    """What a table was measured on, as a line of Markdown."""
+    programs = {US: "models", "FFLD2": "ffld2_models", "OpenCV dpm": "opencv_models"}
+    models = (
+        f" Models of {name}: {', '.join(run[key])}." for name, key in programs.items() if run[key]
+    )
+    return _as_text(f"{len(run['images'])} images; {run['processor']}.{''.join(models)}")
 
 
 def processor() -> str:

@@ -8,6 +8,7 @@ from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image, ImageOps
 
 US = "lowrank-dpm"
 
@@ -25,6 +26,7 @@ class Row(NamedTuple):
     task: str
     program: str
     setting: str = ""
+    threads: int = 1
 
 
 Contender = Callable[[Picture], dict[Row, float]]
@@ -38,6 +40,16 @@ def timed(row: Row, function: Callable[[np.ndarray], object]) -> Contender:
         start = perf_counter()
         function(picture.pixels)
         return {row: 1000 * (perf_counter() - start)}
+
+    return run
+
+
+def on_fitted(contenders: Sequence[Contender], size: tuple[int, int]) -> Contender:
+    """These contenders, on each picture scaled and cropped to a width and height."""
+
+    def run(picture: Picture) -> dict[Row, float]:
+        pixels = np.array(ImageOps.fit(Image.fromarray(picture.pixels), size))
+        return _round(contenders, Picture(picture.path, pixels))
 
     return run
 
