@@ -14,7 +14,7 @@ from lowrank_dpm.model import Model
 from lowrank_dpm_jax.cascade import CascadeSearch
 from lowrank_dpm_jax.exact import ExactSearch
 from lowrank_dpm_jax.pyramid import PyramidBuilder
-from lowrank_dpm_jax.runtime import Runtime
+from lowrank_dpm_jax.runtime import Runtime, local_devices
 
 
 class JaxBackend(Backend):
@@ -28,7 +28,7 @@ class JaxBackend(Backend):
         return create_backend, (1,)
 
     def devices(self) -> list[str]:
-        return [f"{device.device_kind} ({device})" for device in jax.local_devices()]
+        return [f"{device.device_kind} ({device})" for device in local_devices()]
 
     def asarray(self, array: Array) -> Array:
         with self._runtime.running():
@@ -50,6 +50,12 @@ class JaxBackend(Backend):
         # The boxes are few, already on the host, and of 64 bits, which JAX would round.
         return boxes.suppress(sorted_boxes, overlap)
 
+    def iterate(self, step: Any, should_continue: Any, problem: Any, state: Any) -> Any:
+        # Detection does not need the calibration package, so it is not imported before this.
+        from lowrank_dpm_jax.solver import iterate
+
+        return iterate(step, should_continue, problem, state, self._runtime)
+
 
 def _jax_or_host(array: Array) -> Array:
     return array if isinstance(array, jax.Array) else to_host(array)
@@ -57,5 +63,5 @@ def _jax_or_host(array: Array) -> Array:
 
 def create_backend(threads: int) -> Backend:
     """`threads` is not used: XLA has one pool for the process, which is not ours to size."""
-    jax.local_devices()  # Raises a RuntimeError with the cause if JAX's platform cannot start.
+    local_devices()
     return JaxBackend(Runtime())

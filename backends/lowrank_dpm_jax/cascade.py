@@ -6,8 +6,10 @@ for every hypothesis, so it cannot overflow.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
@@ -37,8 +39,9 @@ from lowrank_dpm_jax.stages import (
 
 PASSED = len(Rule)
 """The outcome of a stage that no rule pruned; every other outcome is the rule that did."""
+_IDLE = PASSED + 1
 TRACE_BATCH = 4096
-_NEIGHBORS = 128
+_PRUNING_COST = 128
 
 
 class _State(NamedTuple):
@@ -96,20 +99,20 @@ def _add_terms(stages: Stages, state: _State, terms: Array, shifts: Array) -> _S
     """Put the new terms in place of those that the filter had, which are 0 before its first."""
     index, capacity = state.stage % (stages.slots + 1), len(state.scores)
 
-    def visit(places: Array, lists: tuple[Array, ...]) -> tuple[Array, ...]:
+    def visit(places: Array, new: _State) -> _State:
         numbers = jnp.where(places < state.count, take(state.living, places), capacity)
         term = take(terms, places)
-        score = take(state.scores, numbers) + (term - take(replaced, numbers))
-        return (
-            lists[0].at[numbers].set(score, mode="drop"),
-            lists[1].at[index, numbers].set(term, mode="drop"),
-            lists[2].at[index, numbers].set(take(shifts, places), mode="drop"),
+        score = take(state.scores, numbers) + (term - take(new.terms, index, numbers))
+        # Writing what depends on the read orders the two, so XLA need not copy the whole table.
+        term = jnp.where(score > DEAD, term, DEAD)
+        return new._replace(
+            scores=new.scores.at[numbers].set(score, mode="drop"),
+            terms=new.terms.at[index, numbers].set(term, mode="drop"),
+            shifts=new.shifts.at[index, numbers].set(take(shifts, places), mode="drop"),
         )
 
-    replaced = state.terms[index]
-    start = jnp.full_like(state.scores, DEAD), state.terms, state.shifts
-    lists = stages.layout.hypotheses.loop(visit, start, 32, (0, state.count))
-    return state._replace(scores=lists[0], terms=lists[1], shifts=lists[2])
+    start = state._replace(scores=jnp.full_like(state.scores, DEAD))
+    return stages.layout.hypotheses.loop(visit, start, 32, (0, state.count))
 
 
 def _prune(layout: ScanLayout, near: Neighborhoods, thresholds: Array, state: _State) -> _State:
@@ -132,12 +135,12 @@ def _prune(layout: ScanLayout, near: Neighborhoods, thresholds: Array, state: _S
             if near.squares[rule]:
                 in_use = limits[:, rule].max() > -jnp.inf
                 outcome = lax.cond(in_use, partial(apply, rule), lambda same: same, outcome)
-        entered = exist & (places < state.count)
-        outcomes = outcomes.at[state.stage, at.components, outcome].add(entered)
-        return *append(living, count, numbers, entered & (outcome == PASSED)), outcomes
+        outcome = jnp.where(exist & (places < state.count), outcome, _IDLE)
+        outcomes = outcomes.at[state.stage, at.components, outcome].add(1, mode="drop")
+        return *append(living, count, numbers, outcome == PASSED), outcomes
 
     start = jnp.zeros_like(state.living), jnp.int32(0), state.outcomes
-    living, count, outcomes = layout.hypotheses.loop(visit, start, _NEIGHBORS, (0, state.count))
+    living, count, outcomes = layout.hypotheses.loop(visit, start, _PRUNING_COST, (0, state.count))
     return state._replace(stage=state.stage + 1, living=living, count=count, outcomes=outcomes)
 
 
@@ -205,6 +208,7 @@ class CascadeSearch:
     def __init__(self, model: Model, search: str, runtime: Runtime) -> None:
         assert model.cascade is not None
         self.model, self._runtime, self._layouts = model, runtime, ScanLayouts(model, runtime)
+        self._traced: WeakKeyDictionary[AtlasPyramid, dict[Scan, Stages]] = WeakKeyDictionary()
         components = model.cascade.components
         slots = max(1, *(len(c.order) for c in components))
         self._slots_of_parts = np.array(
@@ -224,8 +228,14 @@ class CascadeSearch:
             (*arrange_stages(model), Neighborhoods.of(model), self._thresholds)
         )
 
-    def _stages(self, pyramid: AtlasPyramid, scan: Scan) -> Stages:
-        return Stages.prepare(pyramid.atlas, self._layouts(pyramid.layout, scan), *self._tables[:2])
+    def _stages_to_trace(self, pyramid: AtlasPyramid, scan: Scan) -> Stages:
+        """Calibration traces thousands of hypotheses in several calls, which share dense maps."""
+        by_scan = self._traced.setdefault(pyramid, {})
+        if scan not in by_scan:
+            dense, sparse, *_ = self._tables
+            layout, sparse = self._layouts(pyramid.layout, scan), replace(sparse, patch_reach=None)
+            by_scan[scan] = Stages.prepare(pyramid.atlas, layout, dense, sparse)
+        return by_scan[scan]
 
     def __call__(
         self, pyramid: AtlasPyramid, scan: Scan, threshold: float
@@ -234,12 +244,12 @@ class CascadeSearch:
             hits = join_hits(self.model, [])
             return hits, self._count(np.zeros((*self._thresholds.shape[:2], PASSED + 1)), hits)
         with self._runtime.running():
-            stages = self._stages(pyramid, scan)
-            scores, shifts, outcomes = _run(stages, *self._tables[2:])
+            dense, sparse, near, thresholds = self._tables
+            layout = self._layouts(pyramid.layout, scan)
+            stages = Stages.prepare(pyramid.atlas, layout, dense, sparse)
+            scores, shifts, outcomes = _run(stages, near, thresholds)
             outcomes.copy_to_host_async()
-            collect = partial(
-                _collect, scores, as_float32(threshold), shifts, stages.filters.parts, stages.layout
-            )
+            collect = partial(_collect, scores, as_float32(threshold), shifts, sparse.parts, layout)
             hits = fetch_hits(collect, self.model, scan)
             counts = self._count(np.asarray(outcomes), hits)
         slots = self._slots_of_parts[hits.components, : hits.placements.shape[1], None]
@@ -259,7 +269,7 @@ class CascadeSearch:
         """The terms of at least one hypothesis, given as host arrays."""
         listed = np.stack(np.broadcast_arrays(component, *hypotheses), axis=1).astype(np.int32)
         with self._runtime.running():
-            stages, batches = self._stages(pyramid, scan), []
+            stages, batches = self._stages_to_trace(pyramid, scan), []
             for batch in np.split(listed, range(TRACE_BATCH, len(listed), TRACE_BATCH)):
                 batches.append(_trace(stages, padded(batch, TRACE_BATCH), np.int32(len(batch))))
             terms, costs = (

@@ -7,6 +7,7 @@ time, so spare capacity costs no arithmetic.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -156,7 +157,7 @@ class Grids:
             into = jax.tree.map(lambda e: jnp.zeros((self.capacity, *e.shape[1:]), e.dtype), entry)
 
         def visit(indices: Array, lists: Any) -> Any:
-            return jax.tree.map(lambda *pair: store(*pair, indices), lists, compute(indices))
+            return jax.tree.map(partial(store, indices=indices), lists, compute(indices))
 
         return self.loop(visit, into, cost, span)
 

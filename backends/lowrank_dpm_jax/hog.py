@@ -54,7 +54,7 @@ def _votes(pixels: Array, table: Array, runs: Grids, numbers: Array) -> Array:
     steps = jnp.stack([-stride, stride]), jnp.arange(-1, 2)[:, None]
     up, down, before, here, after = take(pixels, jnp.concat([numbers + step for step in steps]))
     row = jnp.concat([before[:, -1:], here, after[:, :1]], axis=1)
-    index, strongest = 0, -1
+    index, strongest = jnp.zeros_like(here), jnp.full_like(here, -1)
     for shift in (0, 8, 16):
         dx, dy = (
             (last >> shift & 0xFF) - (first >> shift & 0xFF)

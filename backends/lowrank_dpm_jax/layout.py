@@ -78,7 +78,7 @@ def _with_margin(cells: int, margin: int) -> int:
 
 def _lay_out(model: Model, pyramid: PyramidLayout, scan: Scan, workspace: int) -> ScanLayout:
     count, slots = len(model.components), capacity_for(len(scan.steps), _USUAL_SCALES)
-    tried = scan.bounds.any(axis=(0, 2))[:, None]
+    tried = np.any(scan.bounds, axis=(0, 2)).reshape(-1, 1)
     cells = pyramid.hog.blocks.capacity
 
     def pack(bounds: np.ndarray, usual: int) -> Grids:

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-import jax
 import numpy as np
 
 from lowrank_dpm.arrays import Array
@@ -16,7 +15,7 @@ from lowrank_dpm_jax.hog import SPARE_CELLS, HogLayout, hog_all, vote_table
 from lowrank_dpm_jax.resize import ResizeLayout, flat_bytes, lay_out_pictures, resize_all
 from lowrank_dpm_jax.runtime import Runtime
 
-SMALL_CAPACITY = 44 * 1024
+SMALL_CAPACITY = 48 * 1024
 """Cells in the smallest size class. The next is four times that, and holds a 640x480 picture's
 pyramid; each later one is twice the last. All other capacities follow from the class."""
 PIXELS_PER_CELL = 16
@@ -99,7 +98,7 @@ class PyramidBuilder:
         self._layouts: WeakKeyDictionary[PyramidPlan, PyramidLayout] = WeakKeyDictionary()
 
     @cached_property
-    def _votes(self) -> jax.Array:
+    def _votes(self) -> Array:
         return self._runtime.put(vote_table())
 
     def __call__(self, image: Array, plan: PyramidPlan) -> AtlasPyramid:

@@ -75,7 +75,9 @@ def lay_out_pictures(
     for index, picture in enumerate(pictures[1:], 1):
         by_level[list(picture.levels)] = *places[index], *shapes[index]
         for axis, bits in enumerate((VERTICAL_BITS, HORIZONTAL_BITS)):
-            first, weights = resampling_taps(shapes[parents[index], axis], picture[axis], bits)
+            first, weights = resampling_taps(
+                shapes[parents[index], axis], shapes[index, axis], bits
+            )
             start = tap_starts[index, axis]
             taps[start : start + len(first), : 1 + weights.shape[1]] = np.c_[first, weights]
     layout = ResizeLayout(

@@ -1,6 +1,7 @@
 """The device that programs run on, and the JAX settings that they are traced under."""
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -15,6 +16,8 @@ CPU_WORKSPACE = 2**18
 """Values in the temporaries of one loop iteration: few enough to stay in a core's cache."""
 ACCELERATOR_WORKSPACE = 2**25
 """Each iteration costs an accelerator several launches, so it takes few and large ones."""
+CALLS_AT_ONCE = 4
+"""Enough to keep a device busy. Further threads wait, so that memory does not grow with them."""
 
 _LOADED_IN = os.getpid()
 _OUT_OF_MEMORY = ("resource_exhausted", "out of memory")
@@ -27,8 +30,20 @@ def out_of_memory(cause: object) -> MemoryError:
     )
 
 
+def local_devices() -> list[Any]:
+    try:
+        return list(jax.local_devices())
+    except (AssertionError, RuntimeError) as error:
+        # JAX fails a bare assertion when it is told to use a GPU and sees none.
+        cause = str(error) or "no such device is visible; check the driver and JAX_PLATFORMS"
+        raise RuntimeError(f"JAX cannot start its platform: {cause}") from error
+
+
 class Runtime:
     """JAX's default device, as it is at first use."""
+
+    def __init__(self) -> None:
+        self._turns = threading.Semaphore(CALLS_AT_ONCE)
 
     @cached_property
     def device(self) -> Any:
@@ -53,6 +68,7 @@ class Runtime:
             )
         try:
             with (
+                self._turns,
                 # By default a GPU rounds the factors of a float32 product to 10 bits.
                 jax.default_matmul_precision("highest"),
                 jax.enable_x64(False),
