@@ -198,7 +198,7 @@ class Group:
 
     def _record(self, request: Request, planes: Planes, store: HitStore | None) -> dict[str, Any]:
         queue, model, pyramid, jobs = self._queue, request.model, request.pyramid, request.jobs
-        record = model.fields | {
+        record: dict[str, Any] = model.fields | {
             "jobs": queue.upload(jobs.table),
             "features": pyramid.features,
             "cell_count": pyramid.layout.cells,
