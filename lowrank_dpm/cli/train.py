@@ -22,9 +22,7 @@ def train(
     components: Annotated[
         int | None, option("COUNT", "Shapes or poses to learn. Default: to suit the data.")
     ] = None,
-    parts: Annotated[
-        int | None, option("COUNT", "Parts of each, or 0. Default: 8, or fewer in a small window.")
-    ] = None,
+    parts: Annotated[int | None, option("COUNT", "Parts of each, or 0. Default: 8.")] = None,
     c: Annotated[
         float | None, option("COST", "The SVM's cost of a violation. Default: to suit the data.")
     ] = None,

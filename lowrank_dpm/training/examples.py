@@ -12,7 +12,7 @@ from lowrank_dpm.model.structure import CHANNELS
 
 BYTE_SCALE = 255
 """Features lie between 0 and 1, so a byte holds one to 0.002; that moves a score by about 0.002."""
-KEY_WIDTH = 7
+KEY_WIDTH = 8
 
 # Scaling a feature by s regularises its weight 1 / s**2 times as much. These give voc-release5's
 # multipliers: 10 for deformations, and 1 for each of the scale prior's two opposite weights.

@@ -18,7 +18,8 @@ _SMALL_SHARE = 0.2
 """A window is as large as its objects at this quantile."""
 _SHORTEST_SIDE = 3
 """Cells; a part is as long."""
-_ENLARGEMENTS = (1.25, 4.0)
+_UNDERSIZED_SHARE = 0.15
+_ENLARGEMENTS = (1.2, 4.0)
 """An object that needs less than the first still overlaps a window well enough to be found."""
 _ASPECT_REACH = math.log(1.75)
 """A box whose aspect ratio is further from a window's cannot overlap it by much over 0.7."""
@@ -41,7 +42,7 @@ def group_objects(objects: Objects, components: int | None) -> Grouping:
         return Grouping(by_pose, "pose")
     aspects = _log_aspects(objects)
     count = min(components or default_components(len(aspects)), len(aspects))
-    low, high = np.quantile(aspects, [0.02, 0.98])
+    low, high = np.quantile(aspects, [0.08, 0.92])
     if high - low < _ONE_SHAPE:
         return Grouping(equal_groups(aspects, count), "appearance" if count > 1 else "shape")
 
@@ -67,7 +68,7 @@ def choose_windows(objects: Objects, grouping: Grouping) -> list[Window]:
 def choose_enlargement(objects: Objects, groups: np.ndarray, windows: list[Window]) -> float:
     """The factor that brings all but the smallest objects up to the size of their windows."""
     areas = np.prod(windows, axis=1)[groups] * CELL_SIZE**2
-    needed = math.sqrt(np.quantile(areas / objects.sides.prod(axis=1), 1 - _SMALL_SHARE))
+    needed = math.sqrt(np.quantile(areas / objects.sides.prod(axis=1), 1 - _UNDERSIZED_SHARE))
     return 1.0 if needed < _ENLARGEMENTS[0] else round(min(needed, _ENLARGEMENTS[1]), 2)
 
 

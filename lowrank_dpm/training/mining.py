@@ -36,11 +36,12 @@ class Quota(NamedTuple):
 
 
 class Visit(NamedTuple):
-    """One search of a picture. `seed` differs between visits."""
+    """One search of a picture, after `turns` quarter turns. `seed` differs between visits."""
 
     sample: Sample
     picture: int
     phase: int
+    turns: int
     seed: tuple[int, int]
 
 
@@ -53,7 +54,8 @@ class _Tile(NamedTuple):
 
 
 def hard_negatives(quota: Quota, visit: Visit) -> ByTemplate:
-    searcher, pixels = quota.searcher, visit.sample.read()
+    searcher = quota.searcher
+    pixels, boxes = _turned(visit.sample.read(), visit.sample.boxes, visit.turns)
     rng = np.random.default_rng(visit.seed)
     tiles = list(_tiles(searcher, (pixels.shape[0], pixels.shape[1]), rng))
     batches = []
@@ -68,15 +70,22 @@ def hard_negatives(quota: Quota, visit: Visit) -> ByTemplate:
             # Objects are first learned from whole crops; padding would only tell the two apart.
             whole = (clipped == windows).all(axis=1)
             hits = hits._replace(scores=_by_position(hits, rng.random(len(whole))) + whole)
-        annotated = visit.sample.boxes - (left, top, left, top)
+        annotated = boxes - (left, top, left, top)
         background = _is_background(clipped, clip(annotated, (rows, columns))[0], visit.sample)
         candidates = np.flatnonzero(inside & background)
         most = math.ceil(quota.most / len(tiles))
         hits = hits.where(candidates[_varied(searcher, hits.where(candidates), most)])
-        place = np.tile((visit.picture, top, left), (len(hits.scores), 1))
+        place = np.tile((visit.picture, visit.turns, top, left), (len(hits.scores), 1))
         keys = np.column_stack([place, *hits[:3], hits.components % searcher.sides])
         batches += searcher.examples(view, hits, keys, -1)
     return batches
+
+
+def _turned(pixels: np.ndarray, boxes: np.ndarray, turns: int) -> tuple[np.ndarray, np.ndarray]:
+    for _ in range(turns):
+        width = pixels.shape[1]
+        pixels, boxes = np.rot90(pixels), boxes[:, [1, 2, 3, 0]] * (1, -1, 1, -1) + (0, width) * 2
+    return pixels, boxes
 
 
 def _tiles(searcher: Searcher, shape: tuple[int, int], rng: np.random.Generator) -> Iterator[_Tile]:

@@ -48,10 +48,6 @@ class Problem:
         return len(self.grouping.groups)
 
     @property
-    def parts(self) -> int:
-        return self.settings.parts_for(self.object_count)
-
-    @property
     def c(self) -> float:
         return self.settings.c_for(self.object_count)
 

@@ -26,6 +26,8 @@ _NEGATIVES_PER_BATCH = 1200
 """A batch of few pictures takes more from each, to reach this many."""
 _MOST_FRESH = 6000
 """So many new negatives show that the weights are out of date, and are solved for at once."""
+_TURNS = (0, 1, 0, 2, 0, 3)
+"""Few pictures soon run out of negatives. Turned on their sides or heads, they have new ones."""
 _FADED = 0.01
 """A template that wins less than this share of the objects is dropped."""
 
@@ -48,7 +50,7 @@ class _Run:
         self._order = problem.random(0).permutation(len(self._data))
         # Half of the cache at most is for positives, and a quarter for negatives not yet solved.
         largest = blank_template(max(problem.windows, key=lambda window: window[0] * window[1]))
-        largest = with_parts(largest, problem.parts) if problem.parts else largest
+        largest = with_parts(largest, problem.settings.parts) if problem.settings.parts else largest
         self._capacity = int(problem.settings.cache_mb * 2**20) // example_bytes(largest)
         self._done = self._total = 0
 
@@ -56,7 +58,7 @@ class _Run:
         objects, settings = problem.survey.objects, problem.settings
         self._copies = all_copies(objects, self.state.groups, settings, problem.random(1))
         copies = min(len(self._copies.objects), self._capacity // 2)
-        self.rounds = plan_rounds(len(self._data), copies, problem.parts > 0)
+        self.rounds = plan_rounds(len(self._data), copies, problem.settings.parts > 0)
         self._total = sum(map(round_work, self.rounds))
         self._done = sum(map(round_work, self.rounds[: self.state.rounds]))
         self._advance(0)
@@ -65,7 +67,7 @@ class _Run:
         state, this = self.state, self.rounds[self.state.rounds]
         for learner in state.learners:
             if this.has_parts and not len(learner.template.parts):
-                learner.template = with_parts(learner.template, self._problem.parts)
+                learner.template = with_parts(learner.template, self._problem.settings.parts)
                 learner.examples = no_examples(learner.template)
         self._choose_positives(this)
         for count in this.batches:
@@ -141,10 +143,11 @@ class _Run:
                 drop_easy_negatives(learner, own_scores, room)
 
     def _visit(self, number: int) -> Visit:
-        """Pictures take turns, and each time round get the next of the phases."""
+        """Each lap over the pictures gives them the next phase, and after all those a new turn."""
         lap, place = divmod(number, len(self._order))
         picture, seed = int(self._order[place]), (self._problem.settings.seed, number)
-        return Visit(self._data[picture], picture, (lap + place) % PHASES, seed)
+        turns = _TURNS[(lap // PHASES + place) % len(_TURNS)] if lap >= PHASES else 0
+        return Visit(self._data[picture], picture, (lap + place) % PHASES, turns, seed)
 
     def _mine(self, this: Round, end: int, most: int, fresh_limit: int) -> None:
         state = self.state

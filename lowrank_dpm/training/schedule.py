@@ -30,11 +30,11 @@ class Round(NamedTuple):
 
 
 def plan_rounds(pictures: int, copies: int, has_parts: bool) -> list[Round]:
-    rounds = [Round(1500, (30, 90), own_group=True)] * 3 + [Round(1500, (60, 120))] * 2
+    rounds = [Round(1200, (30, 90), own_group=True)] * 3 + [Round(1200, (60, 120))]
     if has_parts:
-        rounds.append(Round(1500, (100, 30, 60), True, stiffness=0.06))
-        relaxing = (0.04, 0.025, 0.015, 0.01, 0.005)
-        rounds += [Round(2000, (60, 120), True, stiffness=each) for each in relaxing]
+        rounds.append(Round(1500, (100, 30, 60), True, stiffness=0.04))
+        relaxing = (0.025, 0.018, 0.012, 0.006, 0.0)
+        rounds += [Round(1500, (60, 120), True, stiffness=each) for each in relaxing]
     visits = min(max(pictures, _LEAST_VISITS), _MOST_VISITS)
     for positives, shares in ((4000, (0.05, 0.1, 0.15)), (copies, (0.2, 0.25, 0.25))):
         batches = tuple(math.ceil(share * visits) for share in shares)

@@ -7,6 +7,7 @@ from lowrank_dpm.options import check_number
 
 MOST_COMPONENTS = 16
 FEW_OBJECTS = 100
+DEFAULT_PARTS = 8
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Settings:
     """Everything but the data that decides which weights are learned. See `train`."""
 
     components: int | None
-    parts: int | None
+    parts: int
     c: float | None
     mirror: bool
     tilt: float
@@ -32,21 +33,16 @@ class Settings:
         }
         for name, (kind, lowest, highest) in limits.items():
             value = getattr(self, name)
-            if value is not None or name not in ("components", "parts", "c"):
+            if value is not None or name not in ("components", "c"):
                 check_number(name, value, lowest, highest, whole=kind is int)
                 object.__setattr__(self, name, kind(value))
         object.__setattr__(self, "mirror", bool(self.mirror))
-
-    def parts_for(self, objects: int) -> int:
-        if self.parts is not None:
-            return self.parts
-        return 6 if objects < FEW_OBJECTS else 8
 
     def c_for(self, objects: int) -> float:
         """The loss is a sum, so fewer objects need a higher cost to outweigh the regulariser."""
         if self.c is not None:
             return self.c
-        return 0.001 * math.sqrt(max(1, 1500 / objects))
+        return 0.001 * max(1, 1500 / objects) ** 0.75
 
 
 def default_components(objects: int) -> int:

@@ -17,7 +17,7 @@ from lowrank_dpm.training.checkpoint import Checkpoint
 from lowrank_dpm.training.held_out import choose_operating_point
 from lowrank_dpm.training.problem import Problem, pose_problem
 from lowrank_dpm.training.rounds import learn
-from lowrank_dpm.training.settings import Settings
+from lowrank_dpm.training.settings import DEFAULT_PARTS, Settings
 from lowrank_dpm.training.survey import survey
 from lowrank_dpm.training.templates import assemble
 from lowrank_dpm.training.workers import Workers
@@ -54,7 +54,7 @@ def train(
         components: How many shapes or poses to learn; with `mirror`, each is a pair of the model's
             components. None: the annotated poses if every object has one, or else 1 to 3 by the
             number of objects, and more if their shapes need it.
-        parts: Parts per component, 0 for a rigid detector. None: 8, or 6 for few objects.
+        parts: Parts per component, 0 for a rigid detector. None: 8.
         c: The SVM's cost of a margin violation. None: by the number of objects.
         levels_per_octave: The scales per halving at which the model detects. None: 10.
         mirror: Whether an object's mirror image is an object too. Turn it off for signs and text.
@@ -74,6 +74,7 @@ def train(
     Raises:
         ValueError: A setting is invalid, the label is unknown, or the data has nothing to learn.
     """
+    parts = DEFAULT_PARTS if parts is None else parts
     settings = Settings(components, parts, c, mirror, tilt, seed, cache_mb)
     levels = 10 if levels_per_octave is None else levels_per_octave
     check_number("levels_per_octave", levels, 1, 40, whole=True)
@@ -121,7 +122,7 @@ def train(
 def _provenance(
     problem: Problem, templates: list[Component], held_out: dict[str, Any] | None
 ) -> dict[str, Any]:
-    chosen = {"components": len(templates), "parts": problem.parts, "c": float(f"{problem.c:.3g}")}
+    chosen = {"components": len(templates), "c": float(f"{problem.c:.3g}")}
     return {
         "source": f"trained by lowrank-dpm {lowrank_dpm.__version__}",
         "training": {
