@@ -1,7 +1,6 @@
 """A scan as the table of `Job` in tables.cuh: each component at each scale."""
 
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -31,17 +30,8 @@ class Jobs(NamedTuple):
         return jobs["first_hypothesis"] + y * jobs["columns"] + x
 
 
-_jobs: WeakKeyDictionary[Scan, Jobs] = WeakKeyDictionary()
-
-
-def jobs_of(model: Model, scan: Scan, levels: np.ndarray) -> Jobs:
-    """A scan belongs to one model and one plan, whose table of `Level` this takes."""
-    if (jobs := _jobs.get(scan)) is None:
-        jobs = _jobs[scan] = _lay_out(model, scan, levels)
-    return jobs
-
-
-def _lay_out(model: Model, scan: Scan, levels: np.ndarray) -> Jobs:
+def lay_out_jobs(model: Model, scan: Scan, levels: np.ndarray) -> Jobs:
+    """`levels` is the table of `Level` of the scan's pyramid."""
     coarse, fine = levels[scan.root_levels], levels[scan.part_levels]
     top, bottom, left, right = scan.bounds.transpose(2, 0, 1)
     rows, columns = bottom - top, right - left

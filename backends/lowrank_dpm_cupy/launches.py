@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from lowrank_dpm.search.scan import Scan
 from lowrank_dpm_cupy.constants import OUTCOMES, PASSED, RUN
 from lowrank_dpm_cupy.device import Buffer, Queue
 from lowrank_dpm_cupy.filters import upload_components
-from lowrank_dpm_cupy.jobs import Jobs, jobs_of
+from lowrank_dpm_cupy.jobs import Jobs, lay_out_jobs
 from lowrank_dpm_cupy.pyramid import DevicePyramid
 from lowrank_dpm_cupy.sources import record_type
 
@@ -34,6 +35,7 @@ class DeviceModel:
         self.is_cascade = search != "exact"
         self.stages = 2 * self.most_parts + 2 if self.is_cascade else 0
         self.components = upload_components(queue, model, search)
+        self._jobs: WeakKeyDictionary[Scan, Jobs] = WeakKeyDictionary()
         self.fields: dict[str, Any] = {
             "components": self.components,
             "most_parts": self.most_parts,
@@ -54,6 +56,12 @@ class DeviceModel:
                 "rival_span": rival_span(model),
             }
 
+    def jobs(self, scan: Scan, pyramid: DevicePyramid) -> Jobs:
+        """A scan belongs to one plan, so these hold for as long as it lives."""
+        if (jobs := self._jobs.get(scan)) is None:
+            jobs = self._jobs[scan] = lay_out_jobs(self.model, scan, pyramid.layout.levels)
+        return jobs
+
 
 class Request(NamedTuple):
     """One model on one pyramid, and the list that its hits go to."""
@@ -66,7 +74,7 @@ class Request(NamedTuple):
 
     @property
     def jobs(self) -> Jobs:
-        return jobs_of(self.model.model, self.scan, self.pyramid.layout.levels)
+        return self.model.jobs(self.scan, self.pyramid)
 
 
 class HitStore:

@@ -5,6 +5,7 @@ Pictures come in few sizes and models in few shapes, because JAX compiles for ea
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 
 import array_api_strict
@@ -15,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lowrank_dpm as dpm
 from lowrank_dpm.arrays import to_host
 from lowrank_dpm.backend import Backend, get_backend
+from lowrank_dpm.calibration import proximal
 from lowrank_dpm.model import CASCADES, Rule
 from tests.backends.pruning import RULES, every_hypothesis, with_pruning_cascade
 from tests.stages import ORACLE, assert_same_detections, by_position, lay_out
@@ -149,6 +151,13 @@ def test_exact_search_of_unusual_models(backend, settings):
     assert set(hits.components) == {0, 1}
 
 
+@pytest.mark.parametrize("search", ["exact", "cascade"])
+def test_parts_at_the_limits_of_their_reach_and_of_the_padding(tuned, search):
+    """Their costs are turned into rewards, so they go as far as they may."""
+    components = [replace(c, deformations=-c.deformations) for c in model().components]
+    assert_same_search(tuned, replace(model(), components=components), search)
+
+
 def traces(backend, of_model, component):
     plan, scan = lay_out(of_model, PICTURE.shape[:2])
     hypotheses = every_hypothesis(of_model, scan, component)
@@ -238,7 +247,27 @@ def test_many_pictures_and_threads_equal_one_at_a_time(tuned):
                 assert_same_detections(found, expected)
 
 
-def test_pickled_detector(tuned):
-    original = detector(tuned, "exact")
+def test_pickled_detector(tuned, request):
+    original = detector(request.node.callspec.params["backend"], "exact")
     copy = pickle.loads(pickle.dumps(original))
     assert_same_detections(copy.detect(PICTURE), original.detect(PICTURE))
+
+
+def test_solver(backend):
+    """The shim has no array library, so only a GPU puts CuPy's to this test."""
+    rng = np.random.default_rng(0)
+    signs = np.float32(rng.choice([-1, 1], 150))
+    pattern = np.einsum("py,px->pyx", rng.normal(0, 0.4, (3, 4)), rng.normal(0, 0.4, (3, 5)))
+    examples = np.float32(rng.standard_normal((150, 3, 4, 5)) + np.multiply.outer(signs, pattern))
+    weights = np.full(150, 1 / 150, np.float32)
+
+    def solve(on):
+        problem = proximal.pose(*map(on.asarray, (examples, signs, weights)), 0.05, tolerance=1e-10)
+        start = proximal.begin(problem, on.asarray(np.zeros((3, 4, 5), np.float32)))
+        point = on.iterate(proximal.step, proximal.should_continue, problem, start).point
+        point = proximal.Point(to_host(point.filter), float(point.bias), to_host(point.outputs))
+        return proximal.true_objective(proximal.pose(examples, signs, weights, 0.05), point)
+
+    expected = solve(ORACLE)
+    assert expected < 0.5, "the objective is 1 at the start"
+    assert solve(backend) == pytest.approx(expected, rel=1e-4)

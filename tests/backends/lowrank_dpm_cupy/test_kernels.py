@@ -13,7 +13,7 @@ from lowrank_dpm.features.pyramid import Level, PyramidPlan
 from lowrank_dpm.search.hits import Hypotheses
 from lowrank_dpm_cupy import CupyBackend
 from lowrank_dpm_cupy.constants import SLAB
-from tests.backends.pruning import with_exact_projection, with_pruning_cascade
+from tests.backends.pruning import every_hypothesis, with_exact_projection, with_pruning_cascade
 from tests.backends.test_agreement import (
     PICTURE,
     assert_agree,
@@ -91,6 +91,20 @@ def test_projected_stages_match_bit_for_bit(backend):
     assert_array_equal(trace.costs, expected.costs)
 
 
+def test_a_lone_hypothesis_gets_every_response_that_it_can_reach(backend):
+    """No neighbour asks for them, and costs turned into rewards send parts to the farthest."""
+    components = [replace(c, deformations=-c.deformations) for c in model().components]
+    restless = replace(model(), components=components)
+    plan, scan = lay_out(restless, PICTURE.shape[:2])
+    pyramid, search = backend.pyramid(PICTURE, plan), backend.cascade_search(restless, "cascade")
+    for component in (0, 1):
+        everywhere = every_hypothesis(restless, scan, component)
+        together = search.trace(pyramid, scan, component, everywhere).terms
+        for index in np.flatnonzero((everywhere.scales == 0) & (everywhere.columns == 3)):
+            alone = search.trace(pyramid, scan, component, everywhere.where([index])).terms
+            assert_array_equal(alone[0], together[index])
+
+
 def test_trace_refuses_a_place_outside_the_scan(backend):
     plan, scan = lay_out(model(), PICTURE.shape[:2])
     outside = Hypotheses(np.array([0]), scan.bounds[0, :1, 1], np.array([0]))
@@ -112,6 +126,7 @@ def test_suppression_across_slabs(backend, count):
     corners = rng.integers(0, 70, (count, 2))
     boxes = np.hstack([corners, corners + rng.choice([4, 8], (count, 2))]).astype(float)
     boxes[-1] += 100
+    boxes[[0, -2]] = boxes[0] + 200
     kept = backend.suppress(boxes, 0.5)
     assert kept[-1] == count - 1
     assert_array_equal(kept, ORACLE.suppress(boxes, 0.5))
