@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,12 @@ class HeldPicture(NamedTuple):
     ready: Any = None
 
 
+@cache
+def _idle_streams(cupy: Any, device_id: int) -> list[Any]:
+    """All detectors share these, because CuPy's pool keeps memory for each stream it has seen."""
+    return []
+
+
 class Device:
     """The GPU that was current when this was made."""
 
@@ -55,7 +62,7 @@ class Device:
             ) from error
         self._process = os.getpid()
         self._kernels: dict[tuple[str, int], Any] = {}
-        self._idle_streams: list[Any] = []
+        self._idle_streams = _idle_streams(cupy, self._id)
 
     def describe_all(self) -> list[str]:
         runtime = self.cupy.cuda.runtime

@@ -69,10 +69,11 @@ struct PartRun {
     __device__ __forceinline__ void add(
         Sum (&sums)[FILTERS][RUN], const Padded<Cell>& grid, const Cell* weights
     ) const {
-        const int row = map_row() - (PART_ROWS - 1), left = map_column() - (search.part_columns - 1);
+        const int row = map_row() - (PART_ROWS - 1);
+        const int left = map_column() - (search.part_columns - 1);
 #pragma unroll 1
-        for (int j = 0; j < search.part_columns; ++j)
-            add_column<PART_ROWS>(sums, grid, row, left + j, weights + j * WEIGHTS_PER_COLUMN, GROUP);
+        for (int j = 0; j < search.part_columns; ++j, weights += WEIGHTS_PER_COLUMN)
+            add_column<PART_ROWS>(sums, grid, row, left + j, weights, GROUP);
     }
 
     __device__ __forceinline__ void store(int part, const float (&values)[RUN]) const {

@@ -80,8 +80,8 @@ extern "C" __global__ void resize(const Pyramid* pyramids, int depth) {
     }
 }
 
-// A thread for each pixel. Its vote is the strongest colour's squared gradient and, in the low bits,
-// its orientation; both cell sizes of a picture read it.
+// A thread for each pixel. Its vote is the strongest colour's squared gradient and, in the low
+// bits, its orientation; both cell sizes of a picture read it.
 extern "C" __global__ void vote(const Pyramid* pyramids) {
     const Pyramid& pyramid = pyramids[blockIdx.y];
     const long long number = thread_number();

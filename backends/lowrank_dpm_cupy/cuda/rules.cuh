@@ -12,12 +12,13 @@ struct Surroundings {
     const Hypothesis& at;
     const float* scores;
 
-    // The cell, `offset` scales away, at which a window of this side has the nearest centre.
+    // The cell, `offset` scales away, at which a window of this side has the nearest centre,
+    // counted from the first of that scale's hypotheses.
     __device__ int matching_cell(int cell, int side, int offset, int first, int count) const {
         const long long ratio = search.ratios[search.ratio_span + offset];
         const int middle =
             ((2 * cell + 2 + side) * ratio - ((1LL + side) << RATIO_BITS)) >> (RATIO_BITS + 1);
-        return min(max(middle, first), first + count - 1);
+        return min(max(middle - first, 0), count - 1);
     }
 
     // fminf and fmaxf pass over NaN, so pruned hypotheses count as absent.
@@ -25,9 +26,8 @@ struct Surroundings {
         Extremes found = {infinity(), -infinity()};
         if ((unsigned)(at.job.scale + offset) >= search.scales) return found;
         const Job& job = (&at.job)[offset];
-        const int y = matching_cell(at.row, at.component.rows, offset, job.top, job.rows) - job.top;
-        const int x =
-            matching_cell(at.column, at.component.columns, offset, job.left, job.columns) - job.left;
+        const int y = matching_cell(at.row, at.component.rows, offset, job.top, job.rows);
+        const int x = matching_cell(at.column, at.component.columns, offset, job.left, job.columns);
         for (int i = max(y - radius, 0); i < min(y + radius + 1, job.rows); ++i)
             for (int j = max(x - radius, 0); j < min(x + radius + 1, job.columns); ++j) {
                 const float score = scores[job.first_hypothesis + i * job.columns + j];

@@ -85,7 +85,8 @@ extern "C" __global__ void make_boxes(
             moves[side] += slopes[0] * x + slopes[1] * y;
         }
     }
-    for (int side = 0; side < 4; ++side) moves[side] += component.predictor[(side + 1) * inputs - 1];
+    for (int side = 0; side < 4; ++side)
+        moves[side] += component.predictor[(side + 1) * inputs - 1];
     const Box moved = {
         base.left + moves[0] * width, base.top + moves[1] * height,
         base.right + moves[2] * width, base.bottom + moves[3] * height,
@@ -104,12 +105,14 @@ __device__ inline bool covers(const Box& kept, const Box& box, double overlap) {
 // and then the whole device drops what the slab's survivors cover. The indices that a list keeps
 // are added from kept[list.first] on.
 extern "C" __global__ void settle_slab(
-    const List* lists, const Box* boxes, unsigned char* dropped, int* kept, int* kept_counts, int slab
+    const List* lists, const Box* boxes, unsigned char* dropped, int* kept, int* kept_counts,
+    int slab
 ) {
     __shared__ int next;
     const List list = lists[blockIdx.y];
     if (slab * SLAB >= list.count) return;
-    const int begin = list.first + slab * SLAB, end = list.first + min((slab + 1) * SLAB, list.count);
+    const int begin = list.first + slab * SLAB;
+    const int end = list.first + min((slab + 1) * SLAB, list.count);
     int count = kept_counts[blockIdx.y];
     for (int latest = -1;;) {
         if (threadIdx.x == 0) next = end;

@@ -38,7 +38,9 @@ template <class T> T atomicMin(T* at, T value) { return std::exchange(*at, min(*
 template <class T> T atomicMax(T* at, T value) { return std::exchange(*at, max(*at, value)); }
 
 __forceinline__ int __dp4a(int a, int b, int sum) {
-    const auto product = [=](int shift) { return (signed char)(a >> shift) * (signed char)(b >> shift); };
+    const auto product = [=](int shift) {
+        return (signed char)(a >> shift) * (signed char)(b >> shift);
+    };
     return sum + product(0) + product(8) + product(16) + product(24);
 }
 
@@ -103,7 +105,8 @@ void run_block(const Launch& launch) {
     for (;; first = resume(nth(0))) {
         const int expected = barrier;
         for (unsigned n = 1; n < launch.threads; ++n)
-            if (resume(nth(n)) != first || barrier != expected) siglongjmp(way_out, DIVERGENT_BARRIER);
+            if (resume(nth(n)) != first || barrier != expected)
+                siglongjmp(way_out, DIVERGENT_BARRIER);
         if (first == FINISHED) return;
     }
 }
