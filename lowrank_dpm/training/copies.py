@@ -36,7 +36,7 @@ class Copies(NamedTuple):
     angles: np.ndarray
     mirrored: np.ndarray
 
-    def where(self, keep: np.ndarray) -> "Copies":
+    def where(self, keep: np.ndarray | int) -> "Copies":
         return Copies(*(values[keep] for values in self))
 
     def sample(self, most: int, rng: np.random.Generator) -> "Copies":

@@ -5,6 +5,7 @@ run on the fold. So no picture is lost to training. Folds are added until they h
 """
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -49,7 +50,7 @@ def choose_operating_point(
         del rest
         detector = Detector(model, workers.backend, "exact", _LOWEST, threads=1)
         samples = problem.survey.data[fold]
-        objects += sum(np.count_nonzero(~sample.ignore) for sample in samples)
+        objects += sum(int((~sample.ignore).sum()) for sample in samples)
         for own_scores, own_outcomes in workers.map(_judge, detector, samples):
             scores.append(own_scores)
             outcomes.append(own_outcomes)
@@ -63,11 +64,38 @@ def choose_operating_point(
             "annotate more pictures"
         )
         return 0.0, None
-    threshold, f1 = best_f1_threshold(curve, _LOWEST)
-    last = np.count_nonzero(curve.scores > threshold) - 1
-    shares = {"f1": f1, "precision": curve.precision[last], "recall": curve.recall[last]}
-    counts = {"pictures": done, "objects": int(objects)}
+    threshold, _ = best_f1_threshold(curve, _LOWEST)
+    if objects < _ENOUGH_OBJECTS and done < _ENOUGH_PICTURES:
+        threshold = nearest_zero_as_good(curve, threshold)
+    hits, false = _counts(curve, threshold)
+    shares = {"precision": hits / max(hits + false, 1), "recall": hits / objects}
+    counts = {"pictures": done, "objects": objects}
     return threshold, counts | {name: round(float(share), 3) for name, share in shares.items()}
+
+
+def nearest_zero_as_good(curve: Curve, best: float) -> float:
+    """The threshold nearest the SVM's own whose F1 is within one standard error of the best.
+
+    Among few objects, the best threshold is decided by the weakest one or two.
+    """
+    hits, false = _counts(curve, best)
+    cases = curve.objects + false
+    # F1 is 2 j / (1 + j) of a binomial share j, here with Laplace's correction.
+    share = (hits + 1) / (cases + 2)
+    error = 2 / (1 + share) ** 2 * math.sqrt(share * (1 - share) / cases)
+    least = 2 * hits / (hits + cases) - error
+    gaps = (curve.scores[:-1] + curve.scores[1:]) / 2
+    for threshold in sorted([0.0, *gaps[np.abs(gaps) < abs(best)].tolist()], key=abs):
+        hits, false = _counts(curve, threshold)
+        if hits and 2 * hits / (hits + false + curve.objects) >= least:
+            return threshold
+    return best
+
+
+def _counts(curve: Curve, threshold: float) -> tuple[int, int]:
+    """The hits and the false detections over a threshold."""
+    kept = curve.hits[curve.scores > threshold]
+    return int(kept.sum()), int((~kept).sum())
 
 
 def choose_folds(problem: Problem) -> list[np.ndarray]:

@@ -1,10 +1,13 @@
-"""The model's outline: which objects share a component, its window, and the enlargement."""
+"""The model's outline: which objects share a component, its window, and how it is searched."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from lowrank_dpm.datasets import Dataset
+from lowrank_dpm.evaluation.matching import coverage
+from lowrank_dpm.images import MAX_PIXELS
 from lowrank_dpm.model.structure import MAX_ROOT_SIDE
 from lowrank_dpm.training.settings import MOST_COMPONENTS, default_components
 from lowrank_dpm.training.survey import Objects
@@ -26,6 +29,9 @@ _ASPECT_REACH = math.log(1.75)
 _ONE_SHAPE = math.log(1.2)
 _SHAPES_COVERED = 0.9
 _MOST_SHAPES = 6
+_OVERLAPS = (0.3, 0.5)
+_CROWDED_SHARE = 0.03
+_MOST_COMPARED = 1000
 
 
 class Grouping(NamedTuple):
@@ -65,11 +71,31 @@ def choose_windows(objects: Objects, grouping: Grouping) -> list[Window]:
     return [_window(objects.where(grouping.groups == group)) for group in range(count)]
 
 
-def choose_enlargement(objects: Objects, groups: np.ndarray, windows: list[Window]) -> float:
+def choose_enlargement(
+    objects: Objects, groups: np.ndarray, windows: list[Window], most_pixels: int
+) -> float:
     """The factor that brings all but the smallest objects up to the size of their windows."""
     areas = np.prod(windows, axis=1)[groups] * CELL_SIZE**2
     needed = math.sqrt(np.quantile(areas / objects.sides.prod(axis=1), 1 - _UNDERSIZED_SHARE))
-    return 1.0 if needed < _ENLARGEMENTS[0] else round(min(needed, _ENLARGEMENTS[1]), 2)
+    # The detector must accept the largest picture, however it rounds to a level.
+    room = 2.0 ** math.floor(math.log2(MAX_PIXELS / most_pixels) / 2)
+    return 1.0 if needed < _ENLARGEMENTS[0] else round(min(needed, room, _ENLARGEMENTS[1]), 2)
+
+
+def choose_overlap(data: Dataset) -> float:
+    """The limit for suppression: a tight one, unless annotated objects often overlap by more.
+
+    A window half as large again as its object may score well, and only a tight limit removes it.
+    """
+    (tight, usual), crowded, total = _OVERLAPS, 0, 0
+    for sample in data:
+        boxes = sample.boxes[~sample.crowd][:_MOST_COMPARED]
+        covered = coverage(boxes, boxes) - np.eye(len(boxes))
+        crowded, total = (
+            crowded + int((covered > tight).any(axis=1).sum()),
+            total + len(boxes),
+        )
+    return tight if crowded <= _CROWDED_SHARE * total else usual
 
 
 def _log_aspects(objects: Objects) -> np.ndarray:
@@ -89,7 +115,8 @@ def _window(objects: Objects) -> Window:
 
 def _shape_clusters(aspects: np.ndarray, count: int) -> np.ndarray:
     """k-medians along a line, from centres spread over the range of all but the outliers."""
-    centres = np.linspace(*np.quantile(aspects, [0.03, 0.97]), count)
+    low, high = np.quantile(aspects, [0.03, 0.97])
+    centres = np.linspace(low, high, count)
     for _ in range(20):
         nearest = np.abs(aspects[:, None] - centres).argmin(axis=1)
         groups = np.unique(nearest, return_inverse=True)[1]

@@ -117,7 +117,7 @@ def drop_easy_negatives(learner: Learner, scores: np.ndarray, most: int) -> None
     """Keep at most so many negatives, the hardest."""
     keep = learner.examples.positive
     negatives = np.flatnonzero(~keep)
-    count = min(max(np.count_nonzero(scores[negatives] > _EASY), _ALWAYS_KEPT), most)
+    count = min(max(int((scores[negatives] > _EASY).sum()), _ALWAYS_KEPT), most)
     if count < len(negatives):
         keep[negatives[np.argsort(-scores[negatives], kind="stable")[:count]]] = True
         learner.examples = learner.examples.where(keep)

@@ -65,7 +65,7 @@ def pose_problem(survey: Survey, settings: Settings) -> Problem:
     objects = survey.objects
     grouping = group_objects(objects, settings.components)
     windows = choose_windows(objects, grouping)
-    enlargement = choose_enlargement(objects, grouping.groups, windows)
+    enlargement = choose_enlargement(objects, grouping.groups, windows, survey.most_pixels)
 
     blanks = [blank_template(window) for window in windows]
     rule = Rule(Searcher(blanks, False, enlargement, CROP_BACKEND))

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 from lowrank_dpm.boxes import clip
 from lowrank_dpm.datasets import Dataset, Sample
 from lowrank_dpm.datasets.parsing import some
-from lowrank_dpm.images import ImageError, read_image
+from lowrank_dpm.images import ImageError, ImageSource, read_image
 from lowrank_dpm.training.workers import Workers
 
 SMALLEST_SIDE = 10
@@ -47,12 +48,14 @@ class Survey:
         objects: What can be learned from.
         skipped: How many pictures and boxes were left out, by cause.
         digest: Of the pixels and annotations.
+        most_pixels: Of any picture.
     """
 
     data: Dataset
     objects: Objects
     skipped: dict[str, int]
     digest: str
+    most_pixels: int
 
     def without(self, unusable: np.ndarray, cause: str) -> "Survey":
         """Leave out some objects, and say so."""
@@ -90,18 +93,20 @@ def survey(data: Dataset, label: str, workers: Workers) -> Survey:
     by_picture = map(_objects_of, range(len(samples)), shapes, samples)
     objects = Objects(*map(np.concatenate, zip(*by_picture, strict=True)))
     readable = Dataset.from_samples(samples, data.source)
-    found = Survey(readable, objects, dict(skipped), digest.hexdigest())
-    found = found.without((objects.sides < 1).any(axis=1), "boxes empty or outside their picture")
+    found = Survey(
+        readable, objects, dict(skipped), digest.hexdigest(), max(map(math.prod, shapes))
+    )
+    found = found.without(objects.sides.min(axis=1) < 1, "boxes empty or outside their picture")
     tiny = found.objects.sides.prod(axis=1) < SMALLEST_SIDE**2
     return found.without(tiny, f"boxes under {SMALLEST_SIDE}x{SMALLEST_SIDE} pixels")
 
 
-def _inspect(_: None, image: object) -> tuple[tuple[int, ...], str] | ImageError:
+def _inspect(_: None, image: ImageSource) -> tuple[tuple[int, int], str] | ImageError:
     try:
         pixels = read_image(image)
     except ImageError as error:
         return error
-    return pixels.shape[:2], hashlib.sha256(pixels.data).hexdigest()
+    return (pixels.shape[0], pixels.shape[1]), hashlib.sha256(pixels.data).hexdigest()
 
 
 def _annotations(sample: Sample) -> list[list[object]]:

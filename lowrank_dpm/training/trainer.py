@@ -15,6 +15,7 @@ from lowrank_dpm.threads import usable_cores
 from lowrank_dpm.training.box_regression import with_box_predictors
 from lowrank_dpm.training.checkpoint import Checkpoint
 from lowrank_dpm.training.held_out import choose_operating_point
+from lowrank_dpm.training.layout import choose_overlap
 from lowrank_dpm.training.problem import Problem, pose_problem
 from lowrank_dpm.training.rounds import learn
 from lowrank_dpm.training.settings import DEFAULT_PARTS, Settings
@@ -97,9 +98,11 @@ def train(
     for learner, template in zip(learners, templates, strict=True):
         learner.template = template
 
+    overlap = choose_overlap(problem.survey.data)
+
     def make_model(templates: list[Component]) -> Model:
         model = assemble(templates, settings.mirror, problem.enlargement)
-        return replace(model, label=label or data_label, levels_per_octave=levels)
+        return replace(model, label=label or data_label, levels_per_octave=levels, overlap=overlap)
 
     operating_point, held_out = choose_operating_point(problem, learners, make_model, workers)
     del learners, learner

@@ -1,0 +1,126 @@
+"""Measure the bundled models, and other detectors beside them, as in docs/models.md.
+
+python recipes/measure.py face FDDB --beside dpm_baseline.mat --peer
+python recipes/measure.py pedestrian PennFudanPed --beside inriaperson_final.mat --peer
+python recipes/measure.py car VOC2007 --searches exact neighborhood
+
+`--peer` needs dlib for faces, and opencv-python-headless 4 for pedestrians.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import lowrank_dpm as dpm
+from lowrank_dpm.evaluation import score_detections
+from lowrank_dpm.model import CASCADES
+
+Detect = Callable[[np.ndarray], Any]
+"""From RGB pixels to something with `boxes` and `scores`."""
+
+
+def dlib_faces() -> Detect:
+    """Doubling the picture takes dlib's 80-pixel window down to faces of 40 pixels."""
+    import dlib
+
+    detector = dlib.get_frontal_face_detector()
+
+    def detect(pixels: np.ndarray) -> Any:
+        rectangles, scores, _ = detector.run(pixels, 1, -1.0)
+        boxes = [(r.left(), r.top(), r.right() + 1, r.bottom() + 1) for r in rectangles]
+        return SimpleNamespace(boxes=boxes, scores=scores)
+
+    return detect
+
+
+def opencv_people() -> Detect:
+    """Every window over a low threshold, cut to the person in it and suppressed as ours are."""
+    import cv2
+
+    from lowrank_dpm.boxes import suppress
+
+    cv2.setNumThreads(1)
+    hog = cv2.HOGDescriptor()
+    hog.setSVMDetector(cv2.HOGDescriptor_getDefaultPeopleDetector())
+
+    def detect(pixels: np.ndarray) -> Any:
+        windows, weights = hog.detectMultiScale(
+            np.ascontiguousarray(pixels[..., ::-1]),
+            hitThreshold=-0.5,
+            winStride=(8, 8),
+            padding=(32, 32),
+            scale=1.05,
+            groupThreshold=0,
+        )
+        order = np.argsort(-np.ravel(weights))
+        corners, sides = np.hsplit(np.reshape(windows, (-1, 4))[order].astype(float), 2)
+        margins = sides * (12 / 64, 16 / 128)
+        boxes = np.hstack([corners + margins, corners + sides - margins])
+        kept = suppress(boxes, 0.5)
+        return SimpleNamespace(boxes=boxes[kept], scores=np.ravel(weights)[order][kept])
+
+    return detect
+
+
+class Benchmark(NamedTuple):
+    split: str | None
+    metric: str
+    align_boxes: bool
+    options: dict[str, float]
+    peer: Callable[[], Detect] | None = None
+
+
+VOC = Benchmark("test", "voc2007", False, {})
+BENCHMARKS = {
+    "face": Benchmark("9-10", "all-point", True, {"threshold": -1, "min_size": 40}, dlib_faces),
+    "pedestrian": Benchmark(None, "caltech", True, {"threshold": -1.1}, opencv_people),
+}
+
+
+def measure(name: str, detect: Detect, data: dpm.Dataset, label: str, how: Benchmark) -> None:
+    detect(data[0].read())
+    results, seconds = [], 0.0
+    for sample in data:
+        pixels, start = sample.read(), time.process_time()
+        found = detect(pixels)
+        seconds += time.process_time() - start
+        labels = [label] * len(found.scores)
+        results.append(SimpleNamespace(boxes=found.boxes, scores=found.scores, labels=labels))
+    report = score_detections(results, data, label, how.metric, align_boxes=how.align_boxes)
+    line = f"{name:32} AP {100 * report.ap[label]:.1f}"
+    if report.miss_rate:
+        line += f"  miss rate {100 * report.miss_rate[label]:.1f}"
+    print(f"{line}  {1000 * seconds / len(data):.1f} ms of CPU a picture", flush=True)
+
+
+def main() -> None:
+    searches = ("exact", *CASCADES)
+    parser = argparse.ArgumentParser(description="Measure a model's accuracy and time.")
+    parser.add_argument("model", help="a bundled name or a file")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--searches", nargs="*", choices=searches, default=searches)
+    parser.add_argument("--beside", type=Path, help="another model, to run exactly")
+    parser.add_argument("--peer", action="store_true", help="also run dlib or OpenCV")
+    arguments = parser.parse_args()
+
+    model = dpm.load_model(arguments.model)
+    how = BENCHMARKS.get(model.label, VOC)
+    data = dpm.load_dataset(arguments.data, how.split)
+    label = data.resolve_label(model.label if how is VOC else None)
+    runs = [(f"{model.label}, {search}", model, search) for search in arguments.searches]
+    if arguments.beside:
+        runs.append((arguments.beside.name, dpm.load_model(arguments.beside), "exact"))
+    for name, each, search in runs:
+        detector = dpm.Detector(each, search=search, threads=1, **how.options).at_floor()
+        measure(name, detector.detect, data, label, how)
+    if arguments.peer and how.peer:
+        measure(how.peer.__name__, how.peer(), data, label, how)
+
+
+if __name__ == "__main__":
+    main()

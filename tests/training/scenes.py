@@ -1,0 +1,47 @@
+"""Seeded pictures of a lopsided emblem on clutter, which a model learns in a second or two."""
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+import lowrank_dpm as dpm
+from tests.synthetic import random_picture
+
+
+def emblem(width, height):
+    """An F in a frame, so that its mirror image is another shape."""
+    image = Image.new("RGB", (120, 120), (235, 225, 205))
+    draw = ImageDraw.Draw(image)
+    draw.rectangle((0, 0, 119, 119), outline=(20, 20, 50), width=8)
+    draw.line([(35, 102), (35, 28), (100, 28)], fill=(140, 10, 10), width=16)
+    draw.line([(35, 70), (80, 50)], fill=(10, 10, 140), width=14)
+    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+
+
+def scene(seed, sizes=((60, 60),), shape=(110, 130)):
+    """A picture with emblems of these widths and heights side by side, and their boxes."""
+    rng = np.random.default_rng(seed)
+    picture, boxes = random_picture(shape[0], shape[1] * max(len(sizes), 1), seed), []
+    for slot, (width, height) in enumerate(sizes):
+        x = slot * shape[1] + rng.integers(4, shape[1] - width - 3)
+        y = rng.integers(4, shape[0] - height - 3)
+        picture[y : y + height, x : x + width] = emblem(width, height)
+        boxes.append((x, y, x + width, y + height))
+    return picture, boxes
+
+
+def scenes(count, first_seed=0, **layout):
+    pictures, boxes = zip(*(scene(first_seed + k, **layout) for k in range(count)), strict=True)
+    return dpm.Dataset(pictures, boxes, "emblem")
+
+
+def quickly(data, label=None, **settings):
+    return dpm.train(data, label, **{"parts": 2, "cascade": False, "threads": 1} | settings)
+
+
+def average_precision(model, data):
+    return dpm.evaluate(dpm.Detector(model, threads=1), data, metric="all-point").mean_ap
+
+
+def file_bytes(model, folder):
+    model.save(folder / "model.npz")
+    return (folder / "model.npz").read_bytes()

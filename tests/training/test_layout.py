@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lowrank_dpm import Dataset
+from lowrank_dpm.evaluation import Curve, best_f1_threshold
+from lowrank_dpm.features.hog import mirrored
+from lowrank_dpm.images import MAX_PIXELS
+from lowrank_dpm.training.appearance import cluster
+from lowrank_dpm.training.copies import all_copies
+from lowrank_dpm.training.held_out import nearest_zero_as_good
+from lowrank_dpm.training.layout import (
+    choose_enlargement,
+    choose_overlap,
+    choose_windows,
+    group_objects,
+)
+from lowrank_dpm.training.schedule import plan_rounds
+from lowrank_dpm.training.settings import Settings
+from lowrank_dpm.training.survey import Objects
+
+
+def objects_of(sizes, poses=""):
+    count = len(sizes)
+    boxes = np.hstack([np.zeros((count, 2)), sizes])
+    poses = np.broadcast_to(poses, count)
+    return Objects(np.arange(count) // 2, np.full((count, 2), 5000), boxes, poses, np.zeros(count))
+
+
+@given(
+    sizes=st.lists(st.tuples(st.integers(1, 4000), st.integers(1, 4000)), min_size=1, max_size=30),
+    components=st.none() | st.integers(1, 16),
+)
+def test_any_boxes_give_groups_with_members_and_valid_windows(sizes, components):
+    objects = objects_of(sizes)
+    grouping = group_objects(objects, components)
+    windows = choose_windows(objects, grouping)
+    assert np.bincount(grouping.groups).all() and len(windows) == grouping.groups.max() + 1
+    assert len(windows) <= (components or 6) and np.min(windows) >= 1 and np.max(windows) <= 64
+    assert 1 <= choose_enlargement(objects, grouping.groups, windows, 10**6) <= 4
+    assert 12e6 * choose_enlargement(objects, grouping.groups, windows, 12e6) ** 2 <= MAX_PIXELS
+
+
+def test_a_rare_shape_is_not_mixed_into_a_common_one():
+    groups = group_objects(objects_of([(40, 120)] * 16 + [(120, 40)] * 4), None).groups
+    assert groups.tolist() == [1] * 16 + [0] * 4
+
+
+def test_suppression_is_tight_unless_objects_overlap():
+    def overlap(second):
+        return choose_overlap(Dataset([np.zeros((9, 9), np.uint8)], [[(0, 0, 50, 50), second]]))
+
+    assert (overlap((40, 0, 90, 50)), overlap((30, 0, 80, 50))) == (0.3, 0.5)
+
+
+def test_poses_count_only_if_every_object_has_one():
+    sizes = [(60, 60)] * 3
+    grouping = group_objects(objects_of(sizes, ["side", "front", "side"]), None)
+    assert (grouping.groups.tolist(), grouping.by) == ([1, 0, 1], "pose")
+    assert group_objects(objects_of(sizes, ["side", "front", ""]), None).by == "shape"
+    assert group_objects(objects_of(sizes, ["side", "front", "side"]), 2).by == "appearance"
+
+
+def test_clustering_finds_the_kinds_and_turns_each_to_face_one_way():
+    rng = np.random.default_rng(0)
+    kinds, flipped = np.arange(40) % 2, rng.random(40) < 0.5
+    cells = rng.random((2, 4, 4, 32))[kinds] + rng.normal(0, 0.05, (40, 4, 4, 32))
+    cells[flipped] = mirrored(cells[flipped])
+    groups, views = cluster(np.stack([cells, mirrored(cells)], axis=1), 2)
+    assert len(set(zip(kinds, groups, views ^ flipped, strict=True))) == 2 == len(set(groups))
+
+
+@given(most=st.integers(1, 60), mirror=st.booleans(), tilt=st.sampled_from([0, 30]))
+def test_a_sample_of_copies_repeats_no_object_before_it_has_them_all(most, mirror, tilt):
+    settings, rng = Settings(None, 8, None, mirror, tilt, 0, 512), np.random.default_rng(0)
+    copies = all_copies(objects_of([(60, 60)] * 9), np.zeros(9, int), settings, rng)
+    assert copies.mirrored.any() == mirror
+    counts = np.bincount(copies.sample(most, rng).objects, minlength=9)
+    assert counts.sum() == min(most, len(copies.objects)) and np.ptp(counts) <= 1
+
+
+@pytest.mark.parametrize("pictures", [1, 300, 5011, 12_000])
+def test_the_last_rounds_see_every_picture_and_copy(pictures):
+    rounds = plan_rounds(pictures, 7000, has_parts=True)
+    assert sum(sum(each.batches) for each in rounds[-2:]) >= pictures
+    assert rounds[-1].positives == 7000 and rounds[-1].stiffness == 0
+
+
+def test_one_weak_object_does_not_decide_the_threshold_but_many_do():
+    def threshold(strong, weak):
+        scores = np.r_[np.linspace(1, 0.2, strong), -0.3, np.linspace(-0.4, -0.5, weak), -0.8]
+        curve = Curve.of(scores, ~np.isin(scores, (-0.3, -0.8)), strong + weak)
+        best = best_f1_threshold(curve)[0]
+        assert best < -0.5
+        return nearest_zero_as_good(curve, best)
+
+    assert threshold(strong=17, weak=1) == 0
+    assert threshold(strong=8, weak=10) < -0.45

@@ -1,0 +1,276 @@
+"""Training from end to end, in the situations that users bring."""
+
+import logging
+import multiprocessing
+import weakref
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+import lowrank_dpm as dpm
+from lowrank_dpm.datasets import Sample
+from lowrank_dpm.evaluation import Outcome, match_detections
+from lowrank_dpm.features.hog import mirrored
+from lowrank_dpm.training import rounds, schedule
+from lowrank_dpm.training.examples import example_bytes
+from tests.synthetic import random_picture
+from tests.training.scenes import average_precision, file_bytes, quickly, scene, scenes
+
+
+@pytest.fixture(scope="module")
+def data():
+    return scenes(3)
+
+
+@pytest.fixture(scope="module")
+def model(data):
+    return quickly(data)
+
+
+@pytest.fixture
+def few_rounds(monkeypatch):
+    """For tests of what surrounds the rounds: one with roots alone, and the last two."""
+
+    def plan(*arguments):
+        planned = schedule.plan_rounds(*arguments)
+        return [planned[0], *planned[-2:]]
+
+    monkeypatch.setattr(rounds, "plan_rounds", plan)
+
+
+def outcomes(model, data):
+    """How many objects are found at the default threshold, and how many detections are false."""
+    detector = dpm.Detector(model, threads=1)
+    found = [(detector.detect(sample.image), sample) for sample in data]
+    judged = np.concatenate([match_detections(f.boxes, f.scores, sample) for f, sample in found])
+    return int((judged == Outcome.HIT).sum()), int((judged == Outcome.FALSE).sum())
+
+
+def test_a_model_finds_new_objects_of_any_size_at_its_default_threshold(model):
+    assert outcomes(model, scenes(4, 50, sizes=((58, 58), (90, 90)))) == (8, 0)
+
+
+def test_the_model_is_a_mirror_pair_with_a_record_of_its_making(model):
+    left, right = model.components
+    np.testing.assert_array_equal(mirrored(left.root), right.root)
+    assert left.parts.shape == (2, 6, 6, 32) and left.box_predictor is not None
+    assert (left.deformations[..., 0] >= 0.00099).all()
+    assert (model.label, model.levels_per_octave, model.enlargement) == ("emblem", 10, 1)
+    record = model.provenance["training"]
+    assert (record["pictures"], record["objects"], record["skipped"]) == (3, 3, {})
+    assert record["held_out"] == {"pictures": 3, "objects": 3, "precision": 1, "recall": 1}
+
+
+def test_four_photographs_of_faces_give_a_calibrated_detector(shared, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    faces = dpm.train(shared / "data/imglab-faces/training.xml", "face", threads=2)
+    assert faces.cascade is not None and faces.min_size < 40
+    hits, false = outcomes(faces, dpm.load_dataset(shared / "data/imglab-faces/testing.xml"))
+    assert hits >= 23 and false <= 2
+
+
+def test_threads_and_executors_change_nothing_but_the_seed_does(few_rounds, tmp_path):
+    data = scenes(3, sizes=((60, 60), (40, 80)))
+    expected = file_bytes(quickly(data, components=2), tmp_path)
+    assert file_bytes(quickly(data, components=2, threads=3), tmp_path) == expected
+    forking = multiprocessing.get_context("fork")
+    for executor in ThreadPoolExecutor(2), ProcessPoolExecutor(2, forking):
+        with executor:
+            assert file_bytes(quickly(data, components=2, executor=executor), tmp_path) == expected
+    other = quickly(data, components=2, seed=1).components[0].root
+    assert not np.array_equal(other, dpm.load_model(tmp_path / "model.npz").components[0].root)
+
+
+def test_an_interrupted_run_resumes_and_ends_with_the_same_model(data, model, tmp_path):
+    def interrupt(task, done, total):
+        if task == "Training" and done > 0.7 * total:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        quickly(data, checkpoint=tmp_path / "saved", progress=interrupt)
+    reports = []
+    resumed = quickly(data, checkpoint=tmp_path / "saved", progress=lambda *r: reports.append(r))
+    shares = [done / total for task, done, total in reports if task == "Training"]
+    assert 0.5 < shares[0] <= 0.7 and shares == sorted(shares) and shares[-1] == 1
+    assert file_bytes(resumed, tmp_path) == file_bytes(model, tmp_path)
+
+
+def test_a_checkpoint_serves_only_its_own_pixels_boxes_and_settings(few_rounds, tmp_path, caplog):
+    caplog.set_level(logging.INFO, "lowrank_dpm")
+    picture, boxes = scene(0)
+    path, saved = tmp_path / "same name.png", tmp_path / "saved"
+
+    def run(pixels=picture, boxes=boxes, **settings):
+        Image.fromarray(pixels).save(path)
+        caplog.clear()
+        quickly(dpm.Dataset([path], [boxes]), parts=0, checkpoint=saved, **settings)
+        return "Resuming" in caplog.text
+
+    assert not run()
+    (first,) = saved.iterdir()
+    assert not run(pixels=255 - picture) and not run(boxes=np.add(boxes, 1)) and not run(c=0.5)
+    assert run(threads=2)
+    first.write_bytes(first.read_bytes()[:5000])
+    assert not run() and "is damaged" in caplog.text
+
+
+def test_tall_and_wide_boxes_get_components_of_their_own(few_rounds):
+    layout = {"sizes": ((34, 102), (102, 34), (102, 34)), "shape": (120, 120)}
+    model = quickly(scenes(2, **layout))
+    assert [each.window for each in model.components[::2]] == [(4, 12), (12, 4)]
+    assert average_precision(model, scenes(2, 50, **layout)) == 1
+
+
+def test_boxes_twelve_times_as_wide_as_high(few_rounds):
+    layout = {"sizes": ((300, 25),), "shape": (70, 350)}
+    model = quickly(scenes(3, **layout))
+    assert model.components[0].window == (3, 36)
+    assert average_precision(model, scenes(2, 50, **layout)) == 1
+
+
+def test_small_objects_enlarge_the_pictures(few_rounds):
+    layout = {"sizes": ((24, 24),), "shape": (60, 70)}
+    model = quickly(scenes(3, **layout))
+    assert model.min_size == pytest.approx(24, abs=0.5)
+    assert average_precision(model, scenes(3, 50, **layout)) == 1
+
+
+def test_unusable_boxes_and_damaged_pictures_are_counted(few_rounds, data, tmp_path, caplog):
+    boxes = [sample.boxes.tolist() for sample in data]
+    boxes[0] = [np.roll(boxes[0][0], 2), (1, 1, 6, 6), (500, 10, 560, 70), (9, 9, 9, 40)]
+    broken = tmp_path / "broken.jpg"
+    Image.fromarray(data[0].read()).save(broken)
+    broken.write_bytes(broken.read_bytes()[:1500])
+    model = quickly(dpm.Dataset([*(s.image for s in data), broken], [*boxes, boxes[1]]))
+    assert model.provenance["training"]["objects"] == 3
+    assert model.provenance["training"]["skipped"] == {
+        "damaged pictures": 1,
+        "boxes empty or outside their picture": 2,
+        "boxes under 10x10 pixels": 1,
+    }
+    assert "broken.jpg" in caplog.text and "picture 0" in caplog.text
+    assert outcomes(model, data) == (3, 0)
+
+
+def test_without_mirroring_a_mirror_image_is_not_an_object(few_rounds, data, model):
+    picture = scene(60)[0]
+    one_way = quickly(data, mirror=False)
+    assert len(one_way.components) == 1
+
+    def drop(model):
+        detect = dpm.Detector(model, threshold=-2, threads=1).detect
+        return detect(picture).scores[0] - detect(picture[:, ::-1]).scores[0]
+
+    assert drop(one_way) > drop(model) + 0.2
+
+
+def test_tilt_finds_objects_that_lean_either_way(few_rounds, data):
+    detector = dpm.Detector(quickly(data, tilt=30), threads=1)
+    picture, [(x1, y1, x2, y2)] = scene(61, shape=(130, 130))
+    for degrees in (-30, 30):
+        centre = (x1 + x2) / 2, (y1 + y2) / 2
+        leaning = Image.fromarray(picture).rotate(degrees, Image.Resampling.BILINEAR, center=centre)
+        found = detector.detect(leaning)
+        assert len(found) == 1 and found.components[0] in (2, 3)
+
+
+def test_pictures_are_read_lazily_and_the_cache_keeps_its_limit(few_rounds, tmp_path, monkeypatch):
+    paths, boxes = [tmp_path / f"{index}.png" for index in range(60)], []
+    for index, path in enumerate(paths):
+        picture, own = scene(index, shape=(80, 90))
+        Image.fromarray(picture).save(path)
+        boxes.append(own)
+    decoded, most_alive, sizes = [], [], []
+    read, optimise = Sample.read, rounds.optimise
+
+    def watched_read(sample):
+        pixels = read(sample)
+        decoded.append(weakref.ref(pixels))
+        most_alive.append(sum(each() is not None for each in decoded))
+        return pixels
+
+    def watched_optimise(learners, *arguments):
+        sizes.append(sum(len(one.examples.costs) * example_bytes(one.template) for one in learners))
+        return optimise(learners, *arguments)
+
+    monkeypatch.setattr(Sample, "read", watched_read)
+    monkeypatch.setattr(rounds, "optimise", watched_optimise)
+    model = quickly(dpm.Dataset(paths, boxes), parts=8, cache_mb=4)
+    assert len(decoded) > 200 and max(most_alive) == 1
+    assert 2 << 20 < max(sizes) <= 4 << 20
+    assert average_precision(model, scenes(3, 100)) == 1
+
+
+def test_one_positive_and_no_parts(caplog):
+    data = scenes(1)
+    model = quickly(data, parts=0)
+    assert model.components[0].parts.size == 0 and outcomes(model, data) == (1, 0)
+    assert model.operating_point == 0 and "annotate more pictures" in caplog.text
+
+
+def test_a_flat_background_leaves_no_hard_negative(few_rounds):
+    picture, [(x1, y1, x2, y2)] = scene(0)
+    plain = np.full_like(picture, 128)
+    plain[y1:y2, x1:x2] = picture[y1:y2, x1:x2]
+    data = dpm.Dataset([plain, np.full_like(picture, 90)], [[(x1, y1, x2, y2)], []])
+    assert outcomes(quickly(data), data) == (1, 0)
+
+
+def test_a_rotated_photograph_trains_as_the_upright_one(few_rounds, tmp_path):
+    picture, boxes = scene(0)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(np.rot90(picture)).save(tmp_path / "sideways.png", exif=exif)
+    sources = picture, tmp_path / "sideways.png"
+    upright, sideways = (quickly(dpm.Dataset([each], [boxes]), parts=0) for each in sources)
+    assert file_bytes(upright, tmp_path) == file_bytes(sideways, tmp_path)
+
+
+def test_a_picture_that_has_gone_is_named_before_training_starts(tmp_path):
+    picture, boxes = scene(0)
+    Image.fromarray(picture).save(tmp_path / "gone.png")
+    data, tasks = dpm.Dataset([picture, tmp_path / "gone.png"], [boxes, boxes]), set()
+    (tmp_path / "gone.png").unlink()
+    with pytest.raises(FileNotFoundError, match=r"gone\.png"):
+        quickly(data, progress=lambda task, *_: tasks.add(task))
+    assert tasks == {"Checking pictures"}
+
+
+BOX = [(20, 20, 80, 80)]
+
+
+@pytest.mark.parametrize(
+    ("picture", "boxes", "ignore", "message"),
+    [
+        (np.full((100, 100), 7, np.uint8), BOX, False, "flat"),
+        (random_picture(100, 100), BOX, True, "not marked difficult"),
+        (random_picture(100, 100), [(1, 1, 6, 6)], False, "no object is left.*under 10x10"),
+        (random_picture(100, 100), [], False, "no object is annotated"),
+        (random_picture(100, 100), [*BOX, (0, 0, 100, 100)], [False, True], "no background"),
+    ],
+)
+def test_data_with_nothing_to_learn_is_refused(picture, boxes, ignore, message):
+    with pytest.raises(ValueError, match=message):
+        quickly(dpm.Dataset([picture], [boxes], ignore=[ignore]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"label": "embelm"}, "choose a label from: emblem"),
+        ({"components": 0}, "components must be"),
+        ({"parts": 2.5}, "parts must be"),
+        ({"c": float("nan")}, "c must be"),
+        ({"levels_per_octave": 0}, "levels_per_octave must be"),
+        ({"seed": -1}, "seed must be"),
+        ({"tilt": -5}, "tilt must be"),
+        ({"cache_mb": 0}, "cache_mb must be"),
+        ({"threads": 0}, "threads must be"),
+        ({"backend": "torch"}, "unknown backend"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_work(data, settings, message):
+    with pytest.raises(ValueError, match=message):
+        quickly(data, progress=lambda *_: pytest.fail("work began"), **settings)
