@@ -33,7 +33,7 @@ def begin_record(
 def to_hits(batches: Sequence[np.ndarray], parts: int, scan: Scan) -> Hits:
     """Hits from flat int32 arrays of records."""
     records = np.concatenate([np.empty(0, np.int32), *batches]).reshape(-1, record_width(parts))
-    wide = records.astype(np.int64)
-    placements = wide[:, _HEAD:].reshape(len(wide), parts, 2)
+    rows, columns, components = records[:, 1:4].T.astype(np.int64)
+    placements = records[:, _HEAD:].reshape(len(records), parts, 2)
     scores = records[:, 4].view(np.float32)
-    return Hits(scan.steps[wide[:, 0]], wide[:, 1], wide[:, 2], wide[:, 3], scores, placements)
+    return Hits(scan.steps[records[:, 0]], rows, columns, components, scores, placements)

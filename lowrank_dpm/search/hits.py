@@ -29,7 +29,8 @@ class Hits(NamedTuple):
         columns: (n,), likewise.
         components: (n,).
         scores: (n,) float32.
-        placements: (n, most parts of a component, 2), the row and column of each part.
+        placements: (n, most parts of a component, 2), the row and column of each part. They are
+            most of a hit's bytes, and a large picture has millions of hits, so they may be int32.
     """
 
     steps: np.ndarray
@@ -49,7 +50,7 @@ def most_parts(model: Model) -> int:
 
 def join_hits(model: Model, batches: Sequence[Hits]) -> Hits:
     none = np.empty(0, np.int64)
-    placements = np.empty((0, most_parts(model), 2), np.int64)
+    placements = np.empty((0, most_parts(model), 2), np.int32)
     empty = Hits(none, none, none, none, np.empty(0, np.float32), placements)
     return Hits(*(np.concatenate(columns) for columns in zip(empty, *batches, strict=True)))
 

@@ -1,5 +1,6 @@
 """The tuned exhaustive search against the portable one, in fenced memory."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from lowrank_dpm import Detector
 from lowrank_dpm.backend import get_backend
+from lowrank_dpm.search.hits import join_hits
 from tests import naive
 from tests.fences import fenced_memory
 from tests.stages import ORACLE, assert_same_detections, by_position, lay_out, only_at
@@ -147,3 +149,17 @@ def test_whole_detections(options):
     assert len(expected) > 2
     assert set(expected.components) <= set(options.get("components", (0, 1)))
     assert_same_detections(found, expected, atol=1e-4)
+
+
+def test_hits_are_small_enough_to_keep_millions():
+    model, tuned = random_model(parts=8), get_backend("numpy")
+    plan, scan = lay_out(model, (200, 240))
+    search, pyramid = tuned.exact_search(model), tuned.pyramid(random_picture(200, 240), plan)
+    search(pyramid, scan, -np.inf)
+    tracemalloc.start()
+    try:
+        hits, _ = search(pyramid, scan, -np.inf)
+        joined = join_hits(model, [hits])
+        assert tracemalloc.get_traced_memory()[0] < 2 * 120 * len(joined.scores)
+    finally:
+        tracemalloc.stop()
