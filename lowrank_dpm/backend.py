@@ -71,6 +71,13 @@ class Backend:
     def __init__(self, xp: Namespace) -> None:
         self.xp = xp
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A module cannot be pickled, but its name can."""
+        return vars(self) | {"xp": self.xp.__name__}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, xp=import_module(state["xp"]))
+
     def devices(self) -> list[str]:
         """A description of each device that this backend can use."""
         return ["CPU"]

@@ -60,9 +60,9 @@ def test_multiprocessing_after_detecting(method):
     assert notices == [], "a second process should find the kernels compiled"
 
 
-def test_pickling_keeps_the_options():
+def test_pickling_keeps_the_options_and_a_given_backend(cpu_backend):
     options = {"min_size": 40, "max_size": 60, "overlap": 0.8, "components": [1]}
-    detector = Detector(random_model(), threshold=-1.2, **options)
+    detector = Detector(random_model(), cpu_backend, threshold=-1.2, **options)
     copy = pickle.loads(pickle.dumps(detector))
     assert copy.options == detector.options
     assert_same_detections(copy.detect(PICTURES[2]), detector.detect(PICTURES[2]))
