@@ -31,16 +31,13 @@ def test_golden_shapes_and_scales(car):
 
 
 def test_golden_levels(shared, car, cpu_backend):
-    """Levels 0 and 10 are of the picture itself; the others differ by its rounding to 8 bits."""
+    """Levels 0 and 10 are of the picture itself; the others differ by rounding to 8 bits."""
     expected, plan, order = car
     pyramid = cpu_backend.pyramid(golden.picture(shared, "000084"), plan)
     levels = [naive.padded(to_host(pyramid[index]), (6, 11)) for index in order]
     sums = np.array([level.sum(axis=(0, 1)) for level in levels])
     assert_array_equal(sums[:, 31], expected["channel_sums"][:, 31])
     assert_allclose(sums[[0, 10]], expected["channel_sums"][[0, 10]], rtol=1e-5)
-    for index in (23, 33, 42):
-        inside = (levels[index] - expected[f"level{index}"])[7:-7, 12:-12]
-        assert np.abs(inside).mean() < 0.01
 
 
 @pytest.mark.parametrize("index", [23, 33, 42])
