@@ -36,7 +36,7 @@ HAAR_CASCADE = Path("/usr/share/opencv4/haarcascades/haarcascade_frontalface_def
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = _parse(arguments)
-    paths = _choose(options.images, options.count)
+    paths = choose_pictures(options.images, options.count)
     models = [dpm.load_model(name) for name in options.model]
     with ExitStack() as stack:
         # Entered first, so that a bad destination fails before the long run and not after it.
@@ -106,7 +106,8 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     return options
 
 
-def _choose(sources: Sequence[Path], count: int) -> list[Path]:
+def choose_pictures(sources: Sequence[Path], count: int) -> list[Path]:
+    """Up to `count` pictures, evenly spaced among these files and folders."""
     paths = [
         p for source in sources for p in (list_images(source) if source.is_dir() else [source])
     ]

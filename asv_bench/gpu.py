@@ -23,7 +23,7 @@ from rich.console import Console
 from rich.progress import track
 
 import lowrank_dpm as dpm
-from asv_bench.compare import _choose
+from asv_bench.compare import choose_pictures
 from asv_bench.device.agreement import Agreement
 from asv_bench.device.floors import floor_seconds, measure_rates
 from lowrank_dpm.backend import Backend, get_backend
@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse(arguments)
     backend = _shim() if options.backend == "shim" else get_backend(options.backend)
     models = [dpm.load_model(name) for name in options.model]
-    paths = _choose(options.images, options.count)
+    paths = choose_pictures(options.images, options.count)
     searches = options.search or ["exact", *(CASCADES if all(m.cascade for m in models) else ())]
     print(f"{options.backend} on {'; '.join(backend.devices())}, {len(paths)} pictures")
 
