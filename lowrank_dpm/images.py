@@ -113,7 +113,8 @@ def stored_form(path: str | PathLike[str]) -> tuple[tuple[int, int], int]:
     with _opened(path) as (image, name), _blaming(name):
         size, orientation = image.size, _orientation(image)
         if image.format == "TIFF":
-            size, orientation = _stored_size(image), image.getexif().get(ExifTags.Base.Orientation)
+            size = _stored_size(image)
+            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         return (size[1], size[0]), orientation if orientation in _UPRIGHT else 1
 
 
