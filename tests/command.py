@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -35,10 +36,7 @@ def run_here(capsys, line, *more):
 
 def without_notices(err):
     """Whether kernels compile, and how long a run takes, depend on the machine."""
-    lines = err.splitlines(keepends=True)
-    return "".join(
-        line for line in lines if not line.startswith(("Compiling", "Detecting:", "Evaluating:"))
-    )
+    return re.sub(r"(?m)^(Compiling .*|.*: \d+/\d+(, \S+ left)?)\n", "", err)
 
 
 def start(line, **settings):

@@ -16,10 +16,17 @@ from lowrank_dpm import cluster_dask
 from lowrank_dpm.cli import scheduler
 from lowrank_dpm.cluster import map_shared
 from tests.command import contents, run_here
+from tests.street import QUICK_TRAINING, write_voc
 from tests.synthetic import random_model, random_picture
 from tests.workers import Counted, dying_once, scaled, with_process
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs a Unix")
+
+TIMEOUTS = {
+    # Dask would go on calling a killed worker for 30 seconds, and give up on its successor in 15.
+    "distributed.comm.timeouts.connect": "5s",
+    "distributed.deploy.lost-worker-timeout": "1h",
+}
 
 
 def loopback_cluster(**settings):
@@ -35,10 +42,12 @@ def loopback_cluster(**settings):
 
 @pytest.fixture(scope="module")
 def client():
-    with loopback_cluster(n_workers=2) as cluster, Client(cluster, set_as_default=False) as client:
-        # Dask would go on calling a killed worker for 30 seconds.
-        with dask.config.set({"distributed.comm.timeouts.connect": "5s"}):
-            yield client
+    with (
+        loopback_cluster(n_workers=2) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        dask.config.set(TIMEOUTS),
+    ):
+        yield client
 
 
 @pytest.fixture
@@ -93,6 +102,7 @@ def assert_survives_a_kill(client, command, midway):
             os.kill(killed[0], signal.SIGKILL)
 
         serial, files = command(f"{line} --threads 1"), contents(".")
+        Path("new.npz").unlink(missing_ok=True)
         midway(kill)
         shared = command(f"{line} --scheduler {client.scheduler.address}")
         assert killed and (serial.status, shared.status) == (0, 0), shared.err
@@ -150,6 +160,13 @@ def test_evaluate_survives_a_kill(assert_survives_a_kill, command):
     assert 0.1 < shared.records[0]["mean_ap"] < 1
 
 
+@pytest.mark.parametrize("line", ["calibrate thing.npz images", f"train VOC2007 {QUICK_TRAINING}"])
+def test_mining_survives_a_kill_and_gives_the_same_model(assert_survives_a_kill, line):
+    write_voc(Path("VOC2007"))
+    _, _, files = assert_survives_a_kill(f"{line} -o new.npz")
+    assert Path("new.npz").read_bytes() == files["new.npz"]
+
+
 def test_a_run_that_ends_early_leaves_nothing_on_the_cluster(client, command):
     Path("images/a").mkdir()
     Path("images/0.png").rename("images/a/0.png")
@@ -168,3 +185,13 @@ def test_no_scheduler_is_one_line(command, monkeypatch):
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
         ended = command(f"detect -m thing.npz images --scheduler {address}")
     ended.assert_refused(f"no Dask scheduler at {address}")
+
+
+def test_losing_the_scheduler_is_one_line(command, midway, monkeypatch):
+    monkeypatch.setattr(scheduler, "_CONNECT_SECONDS", 3)
+    with loopback_cluster(n_workers=1, processes=False, protocol="tcp") as cluster:
+        midway(cluster.close)
+        address = cluster.scheduler_address
+        ended = command(f"detect -m thing.npz images -o results.csv --scheduler {address}")
+    ended.assert_refused(f"lost the Dask scheduler at {address}")
+    assert not Path("results.csv").exists()

@@ -22,6 +22,7 @@ class _Task:
     """What was done at the start; a resumed task starts part of the way."""
     done: int = 0
     state: str = ""
+    warm: bool = False
 
 
 class _Unfinished(dict[str, _Task]):
@@ -37,6 +38,8 @@ class _Unfinished(dict[str, _Task]):
         elif done > task.first:
             seconds = (monotonic() - task.started) * (total - done) / (done - task.first)
             task.state += f", {timedelta(seconds=round(seconds))} left"
+            if not task.warm:  # The first step also waits for compilers and workers.
+                task.started, task.first, task.warm = monotonic(), done, True
 
 
 @contextmanager

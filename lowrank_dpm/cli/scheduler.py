@@ -21,7 +21,8 @@ def executor_at(address: str | None) -> Iterator[Executor | None]:
     from lowrank_dpm.cluster_dask import release_shared_values
 
     # Dask logs tracebacks for the failures that it also raises.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -35,7 +36,10 @@ def executor_at(address: str | None) -> Iterator[Executor | None]:
             raise RuntimeError(
                 f"several workers of {address} died on one task; give them more memory"
             ) from error
-        except (CancelledError, distributed.client.ClosedClientError) as error:
+        except Exception as error:
+            cut_off = isinstance(error, CancelledError | distributed.comm.CommClosedError)
+            if client.status == "running" and not cut_off:
+                raise
             raise ConnectionError(f"lost the Dask scheduler at {address}") from error
         finally:
             release_shared_values(client)

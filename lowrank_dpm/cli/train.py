@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from lowrank_dpm.cli import options
-from lowrank_dpm.cli.messages import print_text, say
+from lowrank_dpm.cli.calibrate import print_calibration
+from lowrank_dpm.cli.messages import say
 from lowrank_dpm.cli.options import option
 from lowrank_dpm.cli.outputs import check_output, make_folder
 from lowrank_dpm.cli.progress import showing_progress
@@ -94,8 +95,6 @@ def train(
                 folder.rmdir()  # Succeeds only if nothing was saved.
     if checkpoint is None:
         shutil.rmtree(folder, ignore_errors=True)
-    if "calibration" in model.provenance:
-        from lowrank_dpm.calibration import describe
-
-        print_text(describe(model))
+    if cascade:
+        print_calibration(model)
     say(f"Wrote {output}, whose operating point is {model.operating_point:.2f}.")

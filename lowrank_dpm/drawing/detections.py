@@ -9,6 +9,7 @@ from lowrank_dpm.detections import Detections
 from lowrank_dpm.drawing.style import colour, font, one_line
 from lowrank_dpm.images import ImageSource, read_image
 
+_PART_COLOUR = "#2f8bff"
 _PIXELS_PER_STROKE = 250
 """Lines and letters grow with the picture, so that they look the same once it fits a screen."""
 
@@ -26,7 +27,7 @@ def draw_detections(image: ImageSource, found: Detections, *, parts: bool = Fals
     stroke = max(2, round(math.sqrt(picture.width * picture.height) / _PIXELS_PER_STROKE))
     if parts:
         for box in found.parts[np.isfinite(found.parts).all(axis=2)]:
-            canvas.rectangle(_inclusive(box), outline="white", width=stroke // 2)
+            canvas.rectangle(_inclusive(box), outline=_PART_COLOUR, width=stroke // 2)
     worst_first = np.argsort(found.scores, kind="stable")
     for row in worst_first:
         ink = colour(found.class_ids[row])

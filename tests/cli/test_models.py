@@ -65,7 +65,7 @@ def test_show_counts_the_survivors_of_each_search(command):
     model.save("fast.npz")
     assert command("show fast.npz photos/a.png -o fast.png").status == 0
     counts = {
-        search: Detector(model, search=search).detect("photos/a.png").survivors[0]
+        search: Detector(model, "numpy", search, model.floor).detect("photos/a.png").survivors[0]
         for search in CASCADES
     }
     np.testing.assert_array_equal(Image.open("fast.png"), draw_model(model, counts))

@@ -12,9 +12,12 @@ def test_a_log_gets_few_lines_with_the_time_left_of_each_task(capsys, monkeypatc
         (10, "Mining", 0, 8),
         (16, "Mining", 2, 8),
         (17, "Mining", 3, 8),
+        (32, "Mining", 6, 8),
     ]
     with progress.showing_progress() as show:
         for clock[0], *call in calls:
             show(*call)
-    line = "Training: 50/100, 0:00:50 left; Mining: 2/8, 0:00:18 left\n"
-    assert capsys.readouterr() == ("", line)
+    assert capsys.readouterr().err.splitlines() == [
+        "Training: 50/100, 0:00:50 left; Mining: 2/8, 0:00:18 left",
+        "Training: 50/100, 0:00:50 left; Mining: 6/8, 0:00:08 left",
+    ]

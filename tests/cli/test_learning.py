@@ -1,0 +1,72 @@
+"""The commands that make a model: train and calibrate."""
+
+import inspect
+from pathlib import Path
+
+import pytest
+
+from lowrank_dpm import calibration, load_model, training
+from lowrank_dpm.cli.calibrate import calibrate
+from lowrank_dpm.cli.train import train
+from lowrank_dpm.training.checkpoint import Checkpoint
+from tests.street import QUICK_TRAINING, write_voc
+
+
+@pytest.fixture(autouse=True)
+def street(folder):
+    write_voc(folder / "VOC2007")
+
+
+@pytest.mark.parametrize(
+    ("ours", "module", "name"),
+    [(train, training, "train"), (calibrate, calibration, "run_calibration")],
+)
+def test_each_python_argument_is_an_option_with_its_default_and_is_passed_on(
+    ours, module, name, monkeypatch
+):
+    signature, options = inspect.signature(getattr(module, name)), inspect.signature(ours)
+    settings = signature.parameters.keys() - {"model", "data", "executor", "progress"}
+    for setting in settings:
+        assert options.parameters[setting].default == signature.parameters[setting].default
+    given = {setting: object() for setting in settings - {"checkpoint"}}
+
+    def spy(*arguments, **keywords):
+        assert given.items() <= signature.bind(*arguments, **keywords).arguments.items()
+        raise InterruptedError
+
+    monkeypatch.setattr(module, name, spy)
+    model = {"model": "thing.npz"} if ours is calibrate else {}
+    with pytest.raises(InterruptedError):
+        ours(data=Path("VOC2007"), output=Path("new.npz"), **model, **given)
+
+
+def test_calibrate_writes_a_fast_model_and_reports(command):
+    ended = command("calibrate thing.npz VOC2007 --split test --label car --floor -1 -o fast.npz")
+    model = load_model("fast.npz")
+    assert (ended.status, model.floor) == (0, -1)
+    assert "split test" in model.provenance["calibration"]["data"]
+    assert "times as fast" in ended.out and "survivors per stage" in ended.out
+    assert calibration.describe(model) in command("info fast.npz").out
+
+
+def test_after_ctrl_c_the_same_command_resumes_and_gives_a_model_that_works(command, monkeypatch):
+    save, line = Checkpoint.save, f"train VOC2007 {QUICK_TRAINING} --cascade -o car.npz"
+
+    def save_and_stop(checkpoint, state):
+        save(checkpoint, state)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "save", save_and_stop)
+        stopped = command(line)
+    assert stopped.status == 130 and "resumes from car.npz.checkpoint" in stopped.err
+    assert not Path("car.npz").exists()
+    ended = command(line)
+    assert ended.status == 0 and "Resuming" in ended.err and "Root ranks" in ended.out
+    assert not Path("car.npz.checkpoint").exists()
+    assert command("evaluate -m car.npz VOC2007 --format json").records[0]["ap"]["car"] > 0.99
+
+
+def test_a_misspelt_label_lists_the_labels_and_leaves_no_checkpoint(command):
+    command("train VOC2007 --label cra -o car.npz").assert_refused("car, person")
+    assert not Path("car.npz.checkpoint").exists()
