@@ -76,9 +76,7 @@ def fetch_hits(collect: Callable[[int], Candidates], model: Model, scan: Scan) -
         while capacity < found.count:
             capacity *= GROWTH
         found = jax.device_get(collect(capacity))
-    components, scales, rows, columns, placements = (
-        values[: found.count].astype(np.int64) for values in (*found.at, found.placements)
-    )
+    components, scales, rows, columns = (each[: found.count].astype(np.int64) for each in found.at)
     scores = found.scores[: found.count].copy()
-    placements = placements[:, : most_parts(model)]
+    placements = found.placements[: found.count, : most_parts(model)].copy()
     return Hits(scan.steps[scales], rows, columns, components, scores, placements)

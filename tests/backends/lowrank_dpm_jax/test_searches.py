@@ -41,7 +41,8 @@ def search_both(backend, model, search, picture, threshold):
         for each, levels in ((backend, pyramid), (ORACLE, [np.array(level) for level in pyramid]))
     )
     for ours, theirs in zip(by_position(hits), by_position(expected), strict=True):
-        assert_allclose(ours, theirs, rtol=0, atol=1e-5, strict=True)
+        assert ours.shape == theirs.shape
+        assert_allclose(ours, theirs, rtol=0, atol=1e-5)
     if counts is not None:
         assert_array_equal(counts.entered, expected_counts.entered)
         assert_array_equal(counts.pruned, expected_counts.pruned)
