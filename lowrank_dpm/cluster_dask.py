@@ -15,6 +15,7 @@ from distributed import Client, Worker, WorkerPlugin, get_worker
 from lowrank_dpm.threads import in_order
 
 _RECOUNT_SECONDS = 2.0
+_TRIES = 3
 _plugins: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
 
@@ -76,11 +77,22 @@ def map_on_dask(
         return executor.submit(task, key=f"lowrank_dpm-{uuid.uuid4().hex}", pure=False)
 
     try:
-        _plugins.setdefault(client, set()).add(plugin)
-        client.register_plugin(_SharedValue(shared), name=plugin)
+        _send(client, plugin, _SharedValue(shared))
         yield from in_order(submit, items, _Limit(client))
     finally:
         _release(client, plugin)
+
+
+def _send(client: Client, plugin: str, value: _SharedValue) -> None:
+    """Sending fails if a worker dies just then; by the next try the scheduler has dropped it."""
+    _plugins.setdefault(client, set()).add(plugin)
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            client.register_plugin(value, name=plugin)
+            return
+        except OSError:
+            if not tries_left or client.status != "running":
+                raise
 
 
 def release_shared_values(client: Client) -> None:

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import socket
+import threading
 from pathlib import Path
 
 import dask
@@ -137,6 +138,15 @@ def test_a_replacement_worker_gets_the_value_once_and_work_in_flight_is_bounded(
     assert next(source) <= len(seen) + 5
     assert len(shared.rebuilt_in()) == len(set(shared.rebuilt_in())) <= 3
     assert shared_values(client) == []
+
+
+def test_a_worker_may_die_as_the_value_is_being_sent(client, tmp_path):
+    client.wait_for_workers(2, timeout=120)
+    victim = min(client.run(os.getpid).values())
+    os.kill(victim, signal.SIGSTOP)
+    threading.Timer(1, os.kill, (victim, signal.SIGKILL)).start()
+    results = map_shared(scaled, Counted(2, tmp_path / "log"), range(5), executor=client)
+    assert list(results) == [0, 2, 4, 6, 8]
 
 
 def test_items_are_not_read_as_task_graphs_and_errors_arrive(client, tmp_path):
