@@ -82,7 +82,12 @@ class Video:
                 matrix = _display_matrix(frame)
             width = max(round(frame.width * stretch), 1)
             self._check_size(width, frame.height)
-            rgb = converter.reformat(frame, width, format="rgb24", threads=1).to_ndarray()
+            try:
+                rgb = converter.reformat(frame, width, format="rgb24", threads=1).to_ndarray()
+            except self._av.FFmpegError as error:
+                raise VideoError(
+                    f"{self._path}: its colours cannot be converted to RGB ({error.strerror})"
+                ) from error
             time = time + 1 / float(self.rate) if frame.time is None else frame.time - self._start
             yield Frame(_upright(rgb, matrix), count, time)
             count += 1

@@ -89,6 +89,15 @@ def test_a_foreign_file_is_named(tmp_path, content):
         read(tmp_path / "page.mp4")
 
 
+def test_a_colour_space_that_cannot_be_converted_is_named(tmp_path):
+    def setup(_, stream):
+        stream.codec_context.colorspace = 10  # BT.2020 with constant luminance
+
+    write_clip(tmp_path / "rare.mp4", FRAMES, codec="libx264", layout="yuv444p", setup=setup)
+    with pytest.raises(VideoError, match=r"rare\.mp4: its colours"):
+        read(tmp_path / "rare.mp4")
+
+
 def test_sound_alone_is_named(tmp_path):
     with av.open(str(tmp_path / "song.mp4"), "w") as container:
         add_sound(container, None)
