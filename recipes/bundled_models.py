@@ -22,7 +22,7 @@ def face(voc: dpm.Dataset, fddb: dpm.Dataset) -> Recipe:
     scenery = [sample for sample in voc if "person" not in sample.labels]
     source = f"{fddb.source}; {voc.source} without people"
     data = dpm.Dataset.from_samples([*fddb, *(sample.only("face") for sample in scenery)], source)
-    return data, {"components": 3, "parts": 6, "tilt": 30, "c": 0.002}
+    return data, {"components": 2, "tilt": 30, "c": 0.002}
 
 
 def pedestrian(voc: dpm.Dataset) -> Recipe:

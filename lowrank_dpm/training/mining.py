@@ -124,5 +124,7 @@ def _varied(searcher: Searcher, hits: Hits, most: int) -> np.ndarray:
     if len(best) <= most:
         return best
     repeated = np.ones(len(best), bool)
-    repeated[searcher.backend.suppress(searcher.window_boxes(hits.where(best)), _SIMILAR)] = False
+    windows = searcher.window_boxes(hits.where(best))
+    # Suppression takes no negative coordinates.
+    repeated[searcher.backend.suppress(windows - windows.min(), _SIMILAR)] = False
     return best[np.argsort(repeated, kind="stable")[:most]]

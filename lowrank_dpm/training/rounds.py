@@ -23,13 +23,13 @@ _OBJECT_COST = 2
 _FIRST_ROUND = Round(positives=5000, batches=(30,))
 _NEGATIVES_PER_PICTURE = 40
 _NEGATIVES_PER_BATCH = 1200
-"""A batch of few pictures takes more from each, to reach this many."""
+"""A batch of few pictures takes more from each, to reach this many, or as many as the objects."""
 _MOST_FRESH = 6000
 """So many new negatives show that the weights are out of date, and are solved for at once."""
 _TURNS = (0, 1, 0, 2, 0, 3)
 """Few pictures soon run out of negatives. Turned on their sides or heads, they have new ones."""
-_FADED = 0.01
-"""A template that wins less than this share of the objects is dropped."""
+_FADED = 0.1
+"""A template that wins less than this much of an equal share of the objects is dropped."""
 
 logger = logging.getLogger("lowrank_dpm")
 
@@ -104,7 +104,8 @@ class _Run:
         for learner in state.learners:
             learner.examples = learner.examples.where(~learner.examples.positive)
         groups = np.array([learner.group for learner in state.learners])
-        rule = Rule(problem.searcher(self._templates), groups if this.own_group else None)
+        own_group = this.own_group or problem.grouping.by == "pose"
+        rule = Rule(problem.searcher(self._templates), groups if own_group else None)
         found: dict[int, list[Examples]] = defaultdict(list)
         counts = np.unique(copies.pictures, return_counts=True)[1].tolist()
         results = self._workers.map(latent_examples, rule, copies.by_picture(self._data))
@@ -117,7 +118,7 @@ class _Run:
                 "no window overlaps any object well enough: the boxes are too thin or too small"
             )
 
-        least = 0 if this.own_group else _FADED * sum(map(len, found.values()))
+        least = 0 if own_group else _FADED * sum(map(len, found.values())) / len(groups)
         kept = sorted(index for index in found if len(found[index]) > least)
         if len(kept) < len(state.learners):
             logger.info("Dropped %d components that fit few objects", len(groups) - len(kept))
@@ -131,7 +132,8 @@ class _Run:
     def _mine_and_solve(self, this: Round, count: int) -> None:
         state, fresh_limit = self.state, min(_MOST_FRESH, self._capacity // 4)
         end = state.visits + count
-        most = max(_NEGATIVES_PER_PICTURE, _NEGATIVES_PER_BATCH // count)
+        wanted = max(_NEGATIVES_PER_BATCH, self._problem.object_count)
+        most = max(_NEGATIVES_PER_PICTURE, wanted // count)
         while state.visits < end:
             self._mine(this, end, min(most, fresh_limit // 2), fresh_limit)
             self._ensure_negatives(min(most, fresh_limit // 2))

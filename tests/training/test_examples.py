@@ -138,6 +138,15 @@ def test_a_large_picture_is_mined_at_every_scale_in_small_tiles(monkeypatch):
     assert coverage(clip(windows, (300, 380))[0], box).max() < 0.7
 
 
+def test_thinning_takes_windows_that_leave_the_picture_on_both_sides():
+    hits = SEARCHER.hits(SEARCHER.view(PICTURE, [21, 22]), -np.inf)
+    windows = SEARCHER.window_boxes(hits)
+    assert ((windows[:, 0] < 0) & (windows[:, 2] > 190)).any()
+    chosen = mining._varied(SEARCHER, hits, 5)
+    assert chosen[0] == hits.scores.argmax()
+    assert np.tril(coverage(windows[chosen], windows[chosen]), -1).max() <= 0.7
+
+
 def test_the_portable_backend_mines_the_same_negatives():
     sample = Sample.of(PICTURE[:60, :70], "", [])
     ours, portable = (
