@@ -139,7 +139,7 @@ def test_a_large_picture_is_mined_at_every_scale_in_small_tiles(monkeypatch):
 
 
 def test_thinning_takes_windows_that_leave_the_picture_on_both_sides():
-    hits = SEARCHER.hits(SEARCHER.view(PICTURE, [21, 22]), -np.inf)
+    hits = SEARCHER.hits(SEARCHER.view(PICTURE, [22, 28]), -np.inf)
     windows = SEARCHER.window_boxes(hits)
     assert ((windows[:, 0] < 0) & (windows[:, 2] > 190)).any()
     chosen = mining._varied(SEARCHER, hits, 5)
