@@ -12,8 +12,8 @@ from lowrank_dpm.calibration import root as roots
 from lowrank_dpm.calibration.basis import shared_basis
 from lowrank_dpm.calibration.families import Family, find_families, for_components
 from lowrank_dpm.calibration.probe import Probe
-from lowrank_dpm.calibration.survey import FamilyFindings, Peaks, Surveyor
-from lowrank_dpm.calibration.thresholds import Samples
+from lowrank_dpm.calibration.survey import FamilyFindings, Findings, Peaks, Surveyor
+from lowrank_dpm.calibration.thresholds import CROWDED_MARGIN, Samples
 from lowrank_dpm.cluster import map_shared
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.model import Cascade, Component, ComponentCascade, Model
@@ -22,7 +22,8 @@ from lowrank_dpm.model.structure import MAX_ROOT_SIDE
 
 _PILOT_PICTURES, _PILOT_HYPOTHESES = 16, 150
 _HIGH_SHARES = 0.01, 0.1
-"""The survey takes the best of a family's hypotheses: those over the floor, within these shares."""
+"""The survey takes the best of a family's hypotheses: those well over the floor, within these shares."""
+_BEST_POSITIVES, _BEST_PEAKS, _MOST_SAMPLES = 4000, 500, 1000
 _COMPARED_RECALL = 0.98
 _FIRST_REACH = 8
 """For parts that move without limit, until it is seen how far they go."""
@@ -125,7 +126,7 @@ def gather_evidence(
     if model.max_displacement is None:
         reach = min(max(reach, *(found.farthest_move + 1 for found in findings)), MAX_ROOT_SIDE)
     probe = Probe(with_cascades(model, families, cascades, floor, reach), workers.backend)
-    with_peaks = [(sample, found.peaks) for sample, found in zip(pictures, findings, strict=True)]
+    with_peaks = list(zip(pictures, _best_peaks(findings, families, floor), strict=True))
     measured = workers.map("Tracing stages", _measure, probe, with_peaks)
     samples = [Samples.join([each[k] for each in measured for k in family]) for family in families]
     reports = [report for _, report in learned]
@@ -157,7 +158,23 @@ def _level_of_interest(scores: np.ndarray, floor: float) -> float:
     if not len(scores):
         return floor
     highest, lowest = np.quantile(scores, 1 - np.array(_HIGH_SHARES))
-    return float(np.clip(floor, lowest, highest))
+    return float(np.clip(floor + CROWDED_MARGIN, lowest, highest))
+
+
+def _best_peaks(
+    findings: Sequence[Findings], families: Sequence[Family], floor: float
+) -> list[dict[int, Peaks]]:
+    """The weakest peaks are blank areas and padding, which vary less than objects do."""
+    best: list[dict[int, Peaks]] = [{} for _ in findings]
+    for family in families:
+        scores = np.sort(np.concatenate([f.peaks[k].scores for f in findings for k in family]))
+        lowest = scores[-_MOST_SAMPLES] if len(scores) > _MOST_SAMPLES else -np.inf
+        for kept, found in zip(best, findings, strict=True):
+            for index in family:
+                at, own_scores, labelled = found.peaks[index]
+                keep = (own_scores >= min(lowest, floor + CROWDED_MARGIN)) | labelled
+                kept[index] = Peaks(at.where(keep), own_scores[keep], labelled[keep])
+    return best
 
 
 def _pilot(shared: tuple[Probe, int], numbered: tuple[int, Sample]) -> list[np.ndarray]:
@@ -176,13 +193,14 @@ def _learn(
     unseen = np.arange(len(found.negatives)) % 5 == 0
     if min(len(found.positives), unseen.sum()) < roots.FEWEST_POSITIVES:
         return roots.truncated(original, max(round(rank * PLANES), 1)), {"learned": False}
+    positives = found.positives[np.argsort(-found.positive_scores, kind="stable")[:_BEST_POSITIVES]]
+    peak_scores = found.peak_terms[:, 1].sum(axis=1)
+    peaks = found.peak_windows[np.argsort(-peak_scores, kind="stable")[:_BEST_PEAKS]]
     root, mu, objective = roots.learn_root(
-        original, found.positives, found.negatives[~unseen], rank, mu, backend
+        original, positives, found.negatives[~unseen], rank, mu, backend
     )
     pruned = {
-        name: roots.pruned_share(
-            each, found.peak_windows, found.negatives[unseen], _COMPARED_RECALL
-        )
+        name: roots.pruned_share(each, peaks, found.negatives[unseen], _COMPARED_RECALL)
         for name, each in [
             ("learned", root),
             ("truncated", roots.truncated(original, root.terms)),

@@ -22,8 +22,9 @@ _ROUNDS = 10
 _ITERATIONS = 80
 _CACHE_MARGIN = 1.1
 """Negatives stay in the cache a little beyond the margin, as the next filter may want them."""
-_FIRST_MU = 0.004
-_RANK_SLACK = 0.9
+_FIRST_MU = 0.002
+_RANK_SLACK = 1.1
+"""The search for mu stops this near the rank; the few weakest terms are then dropped."""
 
 
 class Root(NamedTuple):
@@ -131,7 +132,7 @@ def learn_root(
         cached = outputs > -_CACHE_MARGIN
         learned = _solve(positives, negatives[cached], len(negatives), root, trying, backend)
         root, outputs = learned.root, learned.root.responses(negatives)
-        if mu is None and not _RANK_SLACK * wanted <= root.terms <= wanted + 1:
+        if mu is None and not wanted <= root.terms <= _RANK_SLACK * wanted + 1:
             too_small, too_large = (
                 (trying, too_large) if root.terms > wanted else (too_small, trying)
             )

@@ -21,7 +21,7 @@ from lowrank_dpm.model.structure import DEFAULT_FLOOR, MAX_ROOT_SIDE, MAX_SCORE
 from lowrank_dpm.options import DEFAULT_CASCADE, check_number
 from lowrank_dpm.threads import usable_cores
 
-DEFAULT_RANK = 2.0
+DEFAULT_RANK = 3.0
 DEFAULT_TAU, DEFAULT_K = 2, 2
 
 _TRUSTED_PER_PICTURE, _TRUSTED_PER_DETECTION = 15, 10

@@ -13,6 +13,7 @@ from lowrank_dpm.boxes import BoxMaker
 from lowrank_dpm.calibration.basis import mirrored_planes, shared_basis
 from lowrank_dpm.calibration.families import Family, find_families
 from lowrank_dpm.calibration.probe import Probe, View
+from lowrank_dpm.calibration.thresholds import CROWDED_MARGIN
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.evaluation.matching import MIN_OVERLAP, best_overlaps
 from lowrank_dpm.features.hog import PADDING_CELL
@@ -22,8 +23,8 @@ from lowrank_dpm.model.structure import CHANNELS
 from lowrank_dpm.search.hits import Hits, Hypotheses, ranked
 
 _FEWEST_PEAKS, _MOST_PEAKS = 10, 40
-"""Per picture and family: the detections over the floor, topped up with the best under it."""
-_POSITIVES, _NEGATIVES = 4000, 12000
+"""Per picture and family: the detections well over the floor, topped up with the next best."""
+_POSITIVES, _NEGATIVES = 14000, 12000
 """Windows per family, over all pictures."""
 _MOST_POSITIVES_PER_PICTURE = 100
 _CLEAR_OVERLAP = 0.7
@@ -45,6 +46,7 @@ class FamilyFindings(NamedTuple):
     """Windows that score high. Peaks are left out, so that thresholds are set on unseen ones."""
     negatives: np.ndarray
     peak_windows: np.ndarray
+    positive_scores: np.ndarray
     peak_terms: np.ndarray
 
 
@@ -117,7 +119,8 @@ class Surveyor:
         hits, boxes = hits.where(inside), boxes[inside]
         best = probe.backend.suppress(boxes, model.overlap)
         over_floor = np.count_nonzero(hits.scores[best] > model.floor)
-        best = best[: np.clip(over_floor, _FEWEST_PEAKS, _MOST_PEAKS)]
+        clearly_over = np.count_nonzero(hits.scores[best] > model.floor + CROWDED_MARGIN)
+        best = best[: np.clip(clearly_over, _FEWEST_PEAKS, _MOST_PEAKS)]
         labelled = np.zeros(len(boxes), bool)
         nearest, overlaps = best_overlaps(boxes[best], view.objects)
         matched = overlaps >= MIN_OVERLAP
@@ -138,10 +141,11 @@ class Surveyor:
             negatives = negatives.where(
                 self._are_clear(view, index, negatives, boxes[best[:over_floor]])
             )
-            places = of_component(others, index)[1], negatives, at_peaks
+            positive_rows, positives = of_component(others, index)
+            places = positives, negatives, at_peaks
             cut = [windows.at(where, model.components[index].window) for where in places]
             turned = cut if index == family[0] else map(mirrored_planes, cut)
-            found.append((*turned, probe.terms(view, index, at_peaks)))
+            found.append((*turned, hits.scores[positive_rows], probe.terms(view, index, at_peaks)))
         return FamilyFindings(*map(np.concatenate, zip(*found, strict=True)))
 
     def _are_clear(

@@ -16,6 +16,7 @@ from lowrank_dpm.model import CASCADES, Rule
 
 METHODS = ("budget", "minima")
 PROTECTED_MARGIN = 0.4
+CROWDED_MARGIN = 0.2
 FEWEST_SAMPLES = 20
 """With fewer distinct ones, nothing is pruned."""
 _LONGEST_MOVE = 0.6

@@ -4,10 +4,9 @@ Search and calibration both call this, so each threshold is set on just what it 
 """
 
 from collections.abc import Iterator
-from itertools import product
 
 import numpy as np
-from array_api_compat import array_namespace
+from array_api_compat import array_namespace, device
 
 from lowrank_dpm.arrays import Array, constant
 from lowrank_dpm.model import Model, Rule
@@ -54,6 +53,9 @@ class Neighbors:
         self._bounds = scan.bounds[component]
         top, bottom, left, right = self._bounds.T
         self._starts = np.concatenate([[0], np.cumsum((bottom - top) * (right - left))])
+        # Empty entries stand for the scales beyond either end.
+        beyond = len(self._ratios) // 2
+        self._table = np.pad(np.c_[self._starts[:-1], self._bounds], ((beyond, beyond), (0, 0)))
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -70,28 +72,21 @@ class Neighbors:
         The square's middle is the hypothesis whose window has the nearest centre.
         """
         xp = array_namespace(around.scales)
-        wanted = around.scales + offset
-        scales = xp.clip(wanted, 0, len(self._bounds) - 1)
-        start, top, bottom, left, right = (
-            xp.take(constant(np.ascontiguousarray(table), scales), scales)[:, None]
-            for table in (self._starts, *self._bounds.T)
-        )
+        entries = around.scales + (offset + len(self._ratios) // 2)
+        table = xp.take(constant(self._table, entries), entries, axis=0)
+        start, top, bottom, left, right = (table[:, k, None, None] for k in range(5))
         ratio = int(self._ratios[len(self._ratios) // 2 + offset])
-        shifts = np.array(list(product(range(-radius, radius + 1), repeat=2))).T.copy()
+        shifts = xp.arange(-radius, radius + 1, dtype=table.dtype, device=device(table))
 
-        def along(axis: int, cells: Array, first: Array, end: Array) -> Array:
-            side = self._window[axis]
-            middle = ((2 * cells + 2 + side) * ratio - ((1 + side) << RATIO_BITS)) >> (
-                RATIO_BITS + 1
-            )
-            return xp.minimum(xp.maximum(middle[:, None], first), end - 1) + constant(
-                shifts[axis], cells
-            )
+        def middle(cells: Array, side: int, first: Array, end: Array) -> Array:
+            scaled = (2 * cells[:, None, None] + 2 + side) * ratio - ((1 + side) << RATIO_BITS)
+            return xp.minimum(xp.maximum(scaled >> (RATIO_BITS + 1), first), end - 1)
 
-        rows, columns = along(0, around.rows, top, bottom), along(1, around.columns, left, right)
-        exists = (rows >= top) & (rows < bottom) & (columns >= left) & (columns < right)
-        numbers = start + (rows - top) * (right - left) + columns - left
-        return xp.where(exists & (wanted == scales)[:, None], numbers, -1)
+        rows = middle(around.rows, self._window[0], top, bottom) + shifts[:, None]
+        columns = middle(around.columns, self._window[1], left, right) + shifts
+        exists = ((rows >= top) & (rows < bottom)) & ((columns >= left) & (columns < right))
+        numbers = xp.where(exists, start + (rows - top) * (right - left) + (columns - left), -1)
+        return xp.reshape(numbers, (entries.shape[0], shifts.shape[0] ** 2))
 
     def statistic(self, rule: Rule, of: Hypotheses, numbers: Array, scores: Array) -> Array:
         """A rule's statistic, given the sorted numbers and the scores of all living hypotheses.
