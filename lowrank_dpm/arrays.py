@@ -18,7 +18,9 @@ def constant(values: np.ndarray, like: Array) -> Array:
 
 def to_host(array: Array) -> np.ndarray:
     """An array of any library as a NumPy array."""
-    return array if isinstance(array, np.ndarray) else np.from_dlpack(array, device="cpu")
+    if isinstance(array, np.ndarray | np.generic):
+        return np.asarray(array)
+    return np.from_dlpack(array, device="cpu")
 
 
 def pad(array: Array, margins: tuple[tuple[int, int], ...], fill: Array | float = 0) -> Array:

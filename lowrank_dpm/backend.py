@@ -99,6 +99,9 @@ class Backend:
     def cascade_search(self, model: Model, search: str) -> TracingSearch:
         return CascadeSearch(model, search)
 
+    def box_maker(self, model: Model) -> boxes.BoxMaker:
+        return boxes.BoxMaker(model)
+
     def suppress(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
         return boxes.suppress(self.asarray(sorted_boxes), overlap)
 
@@ -109,14 +112,23 @@ class Backend:
         problem: Any,
         state: State,
     ) -> State:
-        """Run a solver. The problem and the state are named tuples of arrays and numbers."""
+        """Run a solver whose problem and state are named tuples of host arrays and numbers."""
+        problem, state = (_map_arrays(self.asarray, values) for values in (problem, state))
         while should_continue(problem, state):
             state = step(problem, state)
-        return state
+        return _map_arrays(to_host, state)
 
     def pipeline(self, tasks: Sequence[Task]) -> Pipeline | None:
         """What runs these tasks from picture to boxes; None to have the stages called in turn."""
         return None
+
+
+def _map_arrays(convert: Callable[[Array], Array], values: Any) -> Any:
+    if isinstance(values, tuple):
+        return type(values)(*(_map_arrays(convert, value) for value in values))
+    if isinstance(values, np.generic):
+        return convert(np.asarray(values))
+    return values if isinstance(values, int | float) else convert(values)
 
 
 def get_backend(backend: str | Backend, threads: int = 1) -> Backend:

@@ -13,7 +13,6 @@ import numpy as np
 
 from lowrank_dpm.arrays import Array
 from lowrank_dpm.backend import Backend, Pipeline, Task, get_backend
-from lowrank_dpm.boxes import BoxMaker
 from lowrank_dpm.cluster import map_shared
 from lowrank_dpm.detections import Detections, Survivors
 from lowrank_dpm.features.pyramid import Pyramid
@@ -95,13 +94,13 @@ class Detector:
             Scanner(each, min_size, max_size, options.components) for each in self.models
         ]
         self._enlargement = max(scanner.enlargement for scanner in self._scanners)
-        self._box_makers = [BoxMaker(each) for each in self.models]
+        self._box_makers = [self._backend.box_maker(each) for each in self.models]
         self._labels = np.array([each.label for each in self.models])
         self._most_parts = max(most_parts(each) for each in self.models)
         planner = partial(
             plan_passes, scanners=self._scanners, divisible="flex3d" not in self.searches
         )
-        self._passes: Callable[[tuple[int, int]], list[Pass]] = lru_cache(maxsize=32)(planner)
+        self._passes: Callable[[tuple[int, int]], list[Pass]] = lru_cache(maxsize=128)(planner)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Detector, **asdict(self.options)), (self.models, self._backend_source)

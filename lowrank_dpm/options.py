@@ -83,7 +83,8 @@ class Options:
                 f"threshold {threshold:g} is under the floor of {model.label!r}, {model.floor:g}"
             )
         if self.search == "auto":
-            return "exact" if problem else DEFAULT_CASCADE
+            worthwhile = model.cascade is not None and model.cascade.saves_time
+            return DEFAULT_CASCADE if worthwhile and not problem else "exact"
         if problem and self.search != "exact":
             raise ValueError(
                 f"search {self.search!r} is impossible, as {problem}: "

@@ -6,9 +6,11 @@ import numpy as np
 
 from lowrank_dpm.arrays import Array, to_host
 from lowrank_dpm.backend import Backend, Search, TracingSearch
+from lowrank_dpm.boxes import BoxMaker
 from lowrank_dpm.features.pyramid import Level, Pyramid, PyramidPlan
 from lowrank_dpm.model import Model
 from lowrank_dpm.model.structure import CHANNELS
+from lowrank_dpm_numpy.boxes import TunedBoxMaker
 from lowrank_dpm_numpy.exact import ExactSearch
 from lowrank_dpm_numpy.pyramid import PackedPyramid
 from lowrank_dpm_numpy.suppression import suppress
@@ -20,6 +22,9 @@ class NumpyBackend(Backend):
     def __init__(self, threads: int) -> None:
         super().__init__(np)
         self._threads = threads
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return NumpyBackend, (self._threads,)
 
     def asarray(self, array: Array) -> Array:
         return np.require(to_host(array), requirements="CW")
@@ -40,6 +45,9 @@ class NumpyBackend(Backend):
         from lowrank_dpm_numpy.cascade import CascadeSearch
 
         return cast(TracingSearch, CascadeSearch(model, search, self._threads))
+
+    def box_maker(self, model: Model) -> BoxMaker:
+        return TunedBoxMaker(model)
 
     def suppress(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
         return suppress(sorted_boxes, overlap)

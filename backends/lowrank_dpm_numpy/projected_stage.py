@@ -4,6 +4,7 @@ Survivors first flag the 4 x 4 tiles of responses that they can afford to reach.
 is computed once, and then each survivor takes its best placement.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -126,22 +127,35 @@ def _store_two_rows(
     store(output + stride, _back(responses, responses))
 
 
-@inline
-def _sum_tile(
-    cells: Pointer, stride: int, weights: Pointer, rows: int, columns: int, zero: Vector
-) -> tuple[Vector, Vector, Vector, Vector]:
-    """A vector holds four cells of a row, and slides down a column of the filter."""
-    a = b = c = d = zero
-    for x in range(columns):
-        column = cells + x * PLANES
-        one, two, three = load(column, 32), load(column + stride, 32), load(column + 2 * stride, 32)
-        for y in range(rows):
-            four = load(column + (y + 3) * stride, 32)
-            weight = reinterpret(splat(weights[y * columns + x], 4), np.int8)
-            a, b = a + dot_byte_pairs(one, weight), b + dot_byte_pairs(two, weight)
-            c, d = c + dot_byte_pairs(three, weight), d + dot_byte_pairs(four, weight)
-            one, two, three = two, three, four
-    return a, b, c, d
+def _tile_summer(side: int) -> Callable[..., tuple[Vector, ...]]:
+    """For square filters of this side, whose loops are then unrolled; or with 0, for any filter."""
+
+    @inline
+    def sum_tile(
+        cells: Pointer, stride: int, weights: Pointer, shape: tuple[int, int], zero: Vector
+    ) -> tuple[Vector, ...]:
+        """A vector holds four cells of a row, and slides down a column of the filter."""
+        rows, columns = (side, side) if side else shape
+        a = b = c = d = zero
+        for x in range(columns):
+            column = cells + x * PLANES
+            one, two, three = (
+                load(column, 32),
+                load(column + stride, 32),
+                load(column + 2 * stride, 32),
+            )
+            for y in range(rows):
+                four = load(column + (y + 3) * stride, 32)
+                weight = reinterpret(splat(weights[y * columns + x], 4), np.int8)
+                a, b = a + dot_byte_pairs(one, weight), b + dot_byte_pairs(two, weight)
+                c, d = c + dot_byte_pairs(three, weight), d + dot_byte_pairs(four, weight)
+                one, two, three = two, three, four
+        return a, b, c, d
+
+    return sum_tile
+
+
+_sum_usual_tile, _sum_any_tile = _tile_summer(_USUAL_SIDE), _tile_summer(0)
 
 
 @routine
@@ -176,11 +190,10 @@ def _respond(
                 wanted &= wanted - 1
                 x = min(max(left + offset, -PROJECTED_MARGIN), level.columns)
                 cells = level.origin + (y * level.stride + x * PLANES)
-                # With constant sides the compiler unrolls the loops.
                 if rows == _USUAL_SIDE and columns == _USUAL_SIDE:
-                    sums = _sum_tile(cells, level.stride, weights, _USUAL_SIDE, _USUAL_SIDE, zero)
+                    sums = _sum_usual_tile(cells, level.stride, weights, (rows, columns), zero)
                 else:
-                    sums = _sum_tile(cells, level.stride, weights, rows, columns, zero)
+                    sums = _sum_any_tile(cells, level.stride, weights, (rows, columns), zero)
                 output = canvas.responses + (TILE * tile_row * stride + offset)
                 _store_two_rows(sums[0], sums[1], scale, bias, output, stride)
                 _store_two_rows(sums[2], sums[3], scale, bias, output + 2 * stride, stride)

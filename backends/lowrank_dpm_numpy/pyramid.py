@@ -59,7 +59,7 @@ class _Tables(NamedTuple):
     widest_level: int
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=128)
 def _tables(plan: PyramidPlan) -> _Tables:
     rows, columns = plan.shapes.T
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from lowrank_dpm.calibration.evidence import Workers
 from lowrank_dpm.calibration.pictures import read_shrunk
-from lowrank_dpm.calibration.thresholds import PROTECTED_MARGIN
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.detections import Detections, Survivors
 from lowrank_dpm.detector import Detector
@@ -40,7 +39,9 @@ def _run_all(detectors: Sequence[Detector], sample: Sample) -> list[tuple[Detect
     return results
 
 
-def check_held_out(model: Model, pictures: Sequence[Sample], workers: Workers) -> Check:
+def check_held_out(
+    model: Model, pictures: Sequence[Sample], protected_score: float, workers: Workers
+) -> Check:
     if not pictures:
         return Check({}, {})
     detectors = [
@@ -49,7 +50,7 @@ def check_held_out(model: Model, pictures: Sequence[Sample], workers: Workers) -
     ]
     runs = workers.map("Checking on held-out pictures", _run_all, detectors, pictures)
     exact = [run[0][0] for run in runs]
-    protected = np.concatenate([found.scores for found in exact]) > model.floor + PROTECTED_MARGIN
+    protected = np.concatenate([found.scores for found in exact]) > protected_score
     figures: dict[str, Any] = {"detections": len(protected), "protected": int(protected.sum())}
     speed_ups = {}
     for index, search in enumerate(CASCADES, 1):

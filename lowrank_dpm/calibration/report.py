@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from lowrank_dpm.calibration.thresholds import PROTECTED_MARGIN
 from lowrank_dpm.model import CASCADES, Model
 
 
@@ -24,7 +23,7 @@ def describe(model: Model, speed_ups: Mapping[str, float] | None = None) -> str:
             f"({record['samples']} samples over that floor, {record['labelled']} of them labelled).",
             *lines,
             *_roots(record["roots"]),
-            *_held_out(record, model.floor, speed_ups or {}),
+            *_held_out(record, speed_ups or {}),
         ]
         if "f1" in record:
             lines.append(f"Operating point {model.operating_point:.2f} (F1 {record['f1']:.2f}).")
@@ -43,14 +42,12 @@ def _roots(roots: list[dict[str, Any]]) -> Iterator[str]:
         )
 
 
-def _held_out(
-    record: dict[str, Any], floor: float, speed_ups: Mapping[str, float]
-) -> Iterator[str]:
+def _held_out(record: dict[str, Any], speed_ups: Mapping[str, float]) -> Iterator[str]:
     if not (figures := record["check"]):
         return
     yield (
         f"On {record['held_out']} held-out pictures the exact search has {figures['detections']} "
-        f"detections, {figures['protected']} of them over {floor + PROTECTED_MARGIN:g}:"
+        f"detections, {figures['protected']} of them over {record['protected']:.2f}:"
     )
     for search in CASCADES:
         own = figures[search]

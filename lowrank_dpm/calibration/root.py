@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.arrays import to_host
 from lowrank_dpm.backend import Backend
 from lowrank_dpm.calibration import proximal
 from lowrank_dpm.calibration.basis import shared_basis
@@ -99,14 +98,10 @@ def _solve(
     shares = np.repeat(
         np.float32([_POSITIVE_SHARE / counts[0], (1 - _POSITIVE_SHARE) / pool_size]), counts
     )
-    problem = proximal.pose(
-        *map(backend.asarray, (examples, signs, shares)), mu, iterations=_ITERATIONS
-    )
-    state = proximal.begin(
-        problem, backend.asarray(start.weights.astype(np.float32, order="C")), start.bias
-    )
+    problem = proximal.pose(examples, signs, shares, mu, iterations=_ITERATIONS)
+    state = proximal.begin(problem, start.weights.astype(np.float32, order="C"), start.bias)
     point = backend.iterate(proximal.step, proximal.should_continue, problem, state).point
-    root = Root(to_host(point.filter), proximal.uncentred_bias(problem, point))
+    root = Root(point.filter, proximal.uncentred_bias(problem, point))
     return Learned(root, mu, proximal.true_objective(problem, point))
 
 

@@ -14,7 +14,7 @@ from lowrank_dpm.backend import Backend
 from lowrank_dpm.calibration.check import Check, best_operating_point, check_held_out
 from lowrank_dpm.calibration.evidence import Evidence, Workers, gather_evidence, with_cascades
 from lowrank_dpm.calibration.pictures import Pictures, split_pictures
-from lowrank_dpm.calibration.thresholds import METHODS, Settings, set_thresholds
+from lowrank_dpm.calibration.thresholds import METHODS, Settings, reference_scores, set_thresholds
 from lowrank_dpm.model import Model, Rule
 from lowrank_dpm.model.loading import load_model
 from lowrank_dpm.model.structure import DEFAULT_FLOOR, MAX_ROOT_SIDE, MAX_SCORE
@@ -30,6 +30,8 @@ _AMPLE_SAMPLES = 500
 _TOLERATED_LOSS = 0.05
 """Of the protected detections on held-out pictures. One lost alone may be chance."""
 _THRIFTS = (1, 1 / 4, 1 / 64)
+_PROJECTED_COST, _FULL_COST = 1.5, 30
+"""What a stage costs per survivor on the CPU, where the exact search takes 1 for each filter."""
 
 
 class Calibration(NamedTuple):
@@ -91,18 +93,24 @@ def run_calibration(
     workers = Workers(backend, threads or usable_cores(), executor, progress)
     evidence = gather_evidence(model, split.fitted, floor, rank or DEFAULT_RANK, mu, seed, workers)
 
-    over_floor = np.concatenate([each.samples.scores > floor for each in evidence.families])
+    scores = np.concatenate([each.samples.scores for each in evidence.families])
     labelled = np.concatenate([each.samples.labelled for each in evidence.families])
+    over_floor = scores > floor
     trusted = min(
         _TRUSTED_PER_PICTURE * len(split.fitted),
         _TRUSTED_PER_DETECTION * (1 + int(over_floor.sum())),
     )
-    settings = Settings(floor, method, DEFAULT_TAU if tau is None else tau, k or DEFAULT_K, trusted)
+    weak, protected = reference_scores(scores, len(split.fitted), floor)
+    tau, k = DEFAULT_TAU if tau is None else tau, k or DEFAULT_K
+    settings = Settings(floor, weak, protected, method, tau, k, trusted)
     for thrift in (*(_THRIFTS if method == "budget" else (1,)), 0):
         calibrated = with_thresholds(model, evidence, settings._replace(thrift=thrift))
-        check = check_held_out(calibrated, split.held_out, workers)
+        check = check_held_out(calibrated, split.held_out, protected, workers)
         if not _loses_too_much(check):
             break
+    assert calibrated.cascade is not None
+    cascade = replace(calibrated.cascade, saves_time=_saves_time(check, evidence))
+    calibrated = replace(calibrated, cascade=cascade)
 
     record = {
         "data": split.source,
@@ -110,7 +118,9 @@ def run_calibration(
         "held_out": len(split.held_out),
         "samples": int(over_floor.sum()),
         "labelled": int((over_floor & labelled).sum()),
-        "settings": {"method": method, "tau": settings.tau, "k": settings.k, "seed": seed},
+        "settings": {"method": method, "tau": tau, "k": k, "seed": seed},
+        "weak": weak,
+        "protected": protected,
         "roots": [each.root_report for each in evidence.families],
         "among_best_scales": _among_best_scales(evidence, settings),
         "check": check.figures,
@@ -160,6 +170,16 @@ def _loses_too_much(check: Check) -> bool:
     return bool(lost > 1 + _TOLERATED_LOSS * protected)
 
 
+def _saves_time(check: Check, evidence: Evidence) -> bool:
+    """Judged by the survivors rather than the clock, so that the answer is always the same."""
+    if not check.figures:
+        return False
+    entered = check.figures[DEFAULT_CASCADE]["survivors"][:-1]
+    parts = max(len(each.cascade.order) for each in evidence.families)
+    projected, full = sum(entered[1 : parts + 1]), sum(entered[parts + 1 :])
+    return bool(_PROJECTED_COST * projected + _FULL_COST * full < (parts + 0.5) * entered[0])
+
+
 def _among_best_scales(evidence: Evidence, settings: Settings) -> dict[str, int]:
     """How many labelled detections over the floor are among the k best scales after stage tau."""
     ranks = np.concatenate(
@@ -189,5 +209,7 @@ def _warnings(
         yield f"Too few samples to prune components {unpruned}: give more, and more varied, pictures."
     elif fewest < _AMPLE_SAMPLES:
         yield "Few samples, so the cascades prune less than they could: give more pictures."
+    if not model.cascade.saves_time:
+        yield "So little is pruned that the exact search is faster; search='auto' will use that."
     if not held_out:
         yield "One picture leaves none to check the cascades on."

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lowrank_dpm.arrays import to_host
-from lowrank_dpm.boxes import BoxMaker
 from lowrank_dpm.calibration.basis import mirrored_planes, shared_basis
 from lowrank_dpm.calibration.families import Family, find_families
 from lowrank_dpm.calibration.probe import Probe, View
@@ -85,7 +84,8 @@ class Surveyor:
         self._probe, self._levels, self._seed = probe, levels.astype(np.float32), seed
         self._positives = min(-(-_POSITIVES // pictures), _MOST_POSITIVES_PER_PICTURE)
         self._negatives = -(-_NEGATIVES // pictures)
-        self._exact, self._boxes = probe.backend.exact_search(probe.model), BoxMaker(probe.model)
+        self._exact = probe.backend.exact_search(probe.model)
+        self._boxes = probe.backend.box_maker(probe.model)
         self._families = find_families(probe.model)
 
     def __reduce__(self) -> tuple[Any, ...]:

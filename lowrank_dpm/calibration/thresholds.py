@@ -2,8 +2,8 @@
 
 The paper takes minima over labelled positives, which hang on single outliers. The default instead
 spends a budget of misses. Detections that matter are scarce, so each statistic is regressed on the
-final score, and all samples are moved along that line to stand in for detections of two scores:
-the floor, where a few may be lost, and `PROTECTED_MARGIN` over it, where hardly any may.
+final score, and all samples are moved along that line to stand in for detections of two scores: a
+weak one, of which some may be lost, and a protected one, of which hardly any may.
 """
 
 import math
@@ -16,7 +16,10 @@ from lowrank_dpm.model import CASCADES, Rule
 
 METHODS = ("budget", "minima")
 PROTECTED_MARGIN = 0.4
+"""The protected score is at most this far over the floor."""
 CROWDED_MARGIN = 0.2
+"""The weak score is the floor, or up to this much more where blank areas reach the floor."""
+_WEAK_PER_PICTURE, _PROTECTED_PER_PICTURE = 3, 0.2
 FEWEST_SAMPLES = 20
 """With fewer distinct ones, nothing is pruned."""
 _LONGEST_MOVE = 0.6
@@ -43,7 +46,7 @@ class Samples(NamedTuple):
 class Budget(NamedTuple):
     """The shares of detections that a search's score thresholds may prune, over all its stages."""
 
-    at_floor: float
+    weak: float
     protected: float
 
 
@@ -61,11 +64,27 @@ class Settings(NamedTuple):
     """`trusted` is how many samples can count as independent; `thrift` scales all budgets."""
 
     floor: float
+    weak: float
+    protected: float
     method: str
     tau: int
     k: int
     trusted: int
     thrift: float = 1.0
+
+
+def reference_scores(scores: np.ndarray, pictures: int, floor: float) -> tuple[float, float]:
+    """The weak and the protected score, by how often a model's detections reach them.
+
+    Models differ widely in the spread of their scores: some put every picture's edge over -1.1.
+    """
+    falling = np.append(np.sort(scores)[::-1], -np.inf)
+    weak, protected = (
+        falling[min(round(rate * pictures), len(scores))]
+        for rate in (_WEAK_PER_PICTURE, _PROTECTED_PER_PICTURE)
+    )
+    weak = np.clip(weak, floor, floor + CROWDED_MARGIN)
+    return float(weak), float(np.clip(protected, weak, floor + PROTECTED_MARGIN))
 
 
 def rule_shares(search: str, parts: int, tau: int) -> np.ndarray:
@@ -114,8 +133,10 @@ def _by_budget(
     thresholds = np.full(shares.shape, -np.inf)
     if len(samples.scores) < FEWEST_SAMPLES:
         return thresholds
-    targets = settings.floor, settings.floor + PROTECTED_MARGIN
-    confident = samples.scores > targets[1] + np.where(samples.labelled, 0, PROTECTED_MARGIN / 2)
+    targets = settings.weak, settings.protected
+    confident = samples.scores > settings.protected + np.where(
+        samples.labelled, 0, PROTECTED_MARGIN / 2
+    )
     score_rules = [rule for rule in Rule if rule not in _RIVAL_MISSES]
     alive = np.ones((len(targets), len(samples.scores)), bool)
     for stage, rule in np.argwhere(shares):

@@ -89,18 +89,21 @@ class Cascade(Frozen):
         basis: (32, 8), orthonormal columns that project HOG cells.
         reach: How many cells parts move in the full stages: the model's limit where it has one.
         components: One for each of the model's components.
+        saves_time: False if it prunes so little that the exact search is faster.
     """
 
     floor: float
     basis: np.ndarray
     reach: int
     components: tuple[ComponentCascade, ...]
+    saves_time: bool = True
 
     def __post_init__(self) -> None:
         self._bound("floor", float, -1e6, 1e6)
         self._freeze("basis", np.float32, (32, PLANES))
         self._bound("reach", int, 0, 64)
         self._set("components", tuple(self.components))
+        self._set("saves_time", bool(self.saves_time))
         if not np.allclose(self.basis.T @ self.basis, np.eye(PLANES), atol=1e-2):
             raise ValueError("the columns of basis are not orthonormal")
 
