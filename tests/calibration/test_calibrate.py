@@ -1,0 +1,201 @@
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import lowrank_dpm as dpm
+from lowrank_dpm.calibration import describe, run, run_calibration
+from lowrank_dpm.calibration.check import kept
+from lowrank_dpm.calibration.pictures import read_shrunk
+from lowrank_dpm.calibration.probe import Probe
+from lowrank_dpm.model import CASCADES, Rule
+from tests.synthetic import random_model, random_picture
+
+MODEL = random_model(parts=2)
+PICTURES = [random_picture(110, 130, seed) for seed in range(24)]
+FLOOR = -0.8
+
+
+@pytest.fixture(scope="module")
+def calibration():
+    return run_calibration(MODEL, PICTURES[:16], floor=FLOOR, threads=1)
+
+
+def test_cascades_keep_the_best_detections_of_new_pictures_and_prune(calibration):
+    exact = list(
+        dpm.Detector(calibration.model, search="exact", threshold=FLOOR).detect_many(PICTURES[16:])
+    )
+    for search in CASCADES[:2]:
+        found = list(
+            dpm.Detector(calibration.model, search=search, threshold=FLOOR).detect_many(
+                PICTURES[16:]
+            )
+        )
+        assert np.mean([kept(a[:1], b) for a, b in zip(exact, found, strict=True)]) >= 7 / 8
+        assert all(f.survivors[0].entered[-1] < f.survivors[0].entered[0] / 4 for f in found)
+
+
+def test_the_report(calibration):
+    model, text = calibration.model, describe(*calibration)
+    assert (model.floor, model.operating_point) == (FLOOR, MODEL.operating_point)
+    assert np.mean([each.ranks for each in model.cascade.components]) <= 3
+    for words in (
+        "ranks",
+        "survivors per stage",
+        "times as fast",
+        "4 held-out pictures",
+        "Few samples",
+    ):
+        assert words in text
+    assert "not calibrated" in describe(MODEL)
+
+
+def test_a_folder_on_an_executor_gives_the_same_file(calibration, tmp_path):
+    for number, picture in enumerate(PICTURES[:16]):
+        Image.fromarray(picture).save(tmp_path / f"{number:02}.png")
+    steps = []
+    with ThreadPoolExecutor(2) as pool:
+        again = dpm.calibrate(
+            MODEL, tmp_path, floor=FLOOR, executor=pool, progress=lambda *s: steps.append(s)
+        )
+    assert ("Searching exactly", 12, 12) in steps
+    record = again.provenance["calibration"]
+    assert record["data"] == f"{tmp_path.name} (no labels)"
+    provenance = {"calibration": record | {"data": "a list of pictures"}}
+    replace(again, provenance=provenance).save(tmp_path / "again.npz")
+    calibration.model.save(tmp_path / "first.npz")
+    assert (tmp_path / "again.npz").read_bytes() == (tmp_path / "first.npz").read_bytes()
+
+
+def test_statistics_are_what_the_search_compares(calibration):
+    """Thresholds at a hypothesis's own statistics keep it, and any one a little higher does not."""
+    probe = Probe(calibration.model, "numpy")
+    view = probe.view(dpm.Dataset(PICTURES[:1], [[]])[0])
+    at = probe.at_random(view, 0, 1, np.random.default_rng(3))
+    statistics = probe.statistics(view, 0, at)[0]
+
+    def survives(thresholds):
+        first, *others = calibration.model.cascade.components
+        components = [replace(first, thresholds=[thresholds] * len(CASCADES)), *others]
+        model = replace(
+            calibration.model, cascade=replace(calibration.model.cascade, components=components)
+        )
+        hits, _ = probe.backend.cascade_search(model, "flex3d")(view.pyramid, view.scan, -np.inf)
+        place = view.scan.steps[at.scales], at.rows, at.columns, 0
+        return np.all([a == b for a, b in zip(hits[:4], place, strict=True)], axis=0).any()
+
+    for stage, rule in np.ndindex(len(statistics), Rule.DEFORMATION):
+        for change in (-1e-4, 1e-4):
+            alone = np.full(statistics.shape, -np.inf)
+            alone[stage, rule] = statistics[stage, rule] + change
+            assert survives(alone) == (change < 0)
+    own = np.full(statistics.shape, -np.inf)
+    own[:, Rule.HYPOTHESIS], own[:2, Rule.DEFORMATION] = statistics[:, 0], statistics[:2, -1]
+    assert survives(own - 1e-4)
+
+
+@pytest.mark.parametrize(
+    "pictures",
+    [[np.full((60, 70, 3), 99, np.uint8)] * 30, [PICTURES[0][:1, :1]] * 3, PICTURES[:1]],
+    ids=["blank", "tiny", "one"],
+)
+def test_with_too_few_samples_it_says_so_and_loses_nothing(pictures, caplog):
+    with caplog.at_level(logging.WARNING, "lowrank_dpm"):
+        model = dpm.calibrate(MODEL, pictures, floor=FLOOR, threads=1)
+    assert "few samples" in caplog.text.lower()
+    exact, default, named = (
+        dpm.Detector(model, search=search, threshold=FLOOR).detect(PICTURES[20])
+        for search in ("exact", "auto", "neighborhood")
+    )
+    assert len(exact) > 3
+    assert kept(exact, default).all()
+    assert kept(exact, named).all()
+
+
+def test_thresholds_that_fail_the_check_are_loosened(monkeypatch):
+    strict = run.set_thresholds
+    monkeypatch.setattr(
+        run,
+        "set_thresholds",
+        lambda samples, settings: strict(samples, settings) + 9 * (settings.thrift == 1),
+    )
+    monkeypatch.setattr(run, "reference_scores", lambda *_: (FLOOR, FLOOR))
+    model = dpm.calibrate(MODEL, PICTURES[:8], floor=FLOOR, threads=1)
+    assert "loosened" in describe(model)
+    assert len(dpm.Detector(model, search="neighborhood", threshold=FLOOR).detect(PICTURES[20]))
+
+
+def test_labels_set_the_operating_point():
+    level = -0.55
+    found = list(dpm.Detector(MODEL, threshold=level).detect_many(PICTURES[:8]))
+    data = dpm.Dataset(
+        [*PICTURES[:8], PICTURES[0][:9]],
+        [*(f.boxes for f in found), [[0, 0, 5, 5]]],
+        ["thing"] * 8 + ["other"],
+    )
+    model = dpm.calibrate(MODEL, data, floor=FLOOR, threads=1)
+    assert model.operating_point == pytest.approx(level, abs=0.05)
+    assert model.provenance["calibration"]["labelled"] > 0
+    with pytest.raises(ValueError, match="other, thing"):
+        dpm.calibrate(MODEL, data, label="thnig")
+
+
+def test_parts_without_a_limit_get_the_reach_they_use():
+    model = random_model(parts=1, max_displacement=None)
+    loose = [replace(c, deformations=c.deformations / 50) for c in model.components]
+    reaches = [
+        dpm.calibrate(replace(model, components=each), PICTURES[:2], threads=1).cascade.reach
+        for each in (model.components, loose)
+    ]
+    assert reaches[0] < reaches[1]
+
+
+def test_large_pictures_are_shrunk_unless_their_objects_are_small():
+    picture = np.zeros((1500, 2000, 3), np.uint8)
+    data = dpm.Dataset([picture] * 2, [[[0, 0, 1000, 1000]], [[0, 0, 40, 40]]])
+    (shrunk, boxes), (whole, _) = (read_shrunk(sample, MODEL) for sample in data)
+    assert shrunk.shape[1] == pytest.approx(2 * boxes[0, 2], abs=1)
+    assert shrunk.shape[1] < 800 < whole.shape[1] == 2000
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rank": 0}, "rank must be"),
+        ({"rank": 2, "mu": 0.1}, "not both"),
+        ({"k": 0}, "k must be"),
+        ({"tau": 1.5}, "tau must be"),
+        ({"floor": float("nan")}, "floor must be"),
+        ({"method": "median"}, "budget, minima"),
+        ({"backend": "abacus"}, "unknown backend"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(ValueError, match=message):
+        dpm.calibrate(MODEL, PICTURES, **options)
+
+
+def test_no_pictures(tmp_path):
+    with pytest.raises(ValueError, match="no pictures"):
+        dpm.calibrate(MODEL, [])
+    with pytest.raises(FileNotFoundError):
+        dpm.calibrate(MODEL, tmp_path / "absent")
+
+
+def test_a_published_model_on_photographs(shared):
+    data = dpm.load_dataset(shared / "data/VOC2007", "trainval")[:40]
+    model = dpm.calibrate(shared / "models/release5/car_final.mat", data)
+    assert all(
+        root["pruned"]["learned"] > root["pruned"]["truncated"]
+        for root in model.provenance["calibration"]["roots"]
+    )
+    picture = shared / "golden/images/000034.png"
+    exact, found = (
+        dpm.Detector(model, search=s, threshold=-0.7).detect(picture) for s in ("exact", "auto")
+    )
+    assert len(exact) > 0
+    assert kept(exact, found).all()
+    assert found.survivors[0].left[3] < found.survivors[0].entered[0] / 4
