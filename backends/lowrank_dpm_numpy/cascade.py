@@ -53,6 +53,7 @@ from lowrank_dpm_numpy.projected_stage import (
 from lowrank_dpm_numpy.pruning import (
     DEFORMATION,
     HYPOTHESIS,
+    PYRAMID_1,
     SEMI_POSITIVE,
     Geometry,
     apply_rule,
@@ -89,6 +90,7 @@ class _Buffers(NamedTuple):
     survivors: np.ndarray
     maps: np.ndarray
     places: np.ndarray
+    objections: np.ndarray
     sums: np.ndarray
     responses: np.ndarray
     flags: np.ndarray
@@ -122,11 +124,16 @@ def _needs_maps(thresholds: Pointer) -> bool:
 
 @routine
 def _prune(
-    living: Living, geometry: Geometry, first_rule: int, thresholds: Pointer, counts: Pointer
+    living: Living,
+    geometry: Geometry,
+    first_rule: int,
+    thresholds: Pointer,
+    counts: Pointer,
+    objections: Pointer,
 ) -> None:
     for rule in range(first_rule, DEFORMATION):
         if thresholds[rule] > -np.inf:
-            counts[rule] = apply_rule(living, geometry, rule, thresholds[rule])
+            counts[rule] = apply_rule(living, geometry, rule, thresholds[rule], objections)
 
 
 @routine
@@ -258,6 +265,7 @@ def _run(
     )
     canvas = Canvas(address(buffers.responses), address(buffers.flags))
     limits, counted, parts = address(thresholds), address(counts), len(filters.order)
+    objections = address(buffers.objections)
     fill(canvas.flags, len(buffers.flags), 0)
 
     for scale in range(living.scales):
@@ -275,9 +283,8 @@ def _run(
                 address(buffers.sums),
             )
     if not tracing:
-        counted[_ENTERED] = enlist(living, limits[HYPOTHESIS])
-        counted[HYPOTHESIS] = counted[_ENTERED] - living.starts[living.scales]
-        _prune(living, filters.geometry, np.int64(SEMI_POSITIVE), limits, counted)
+        counted[_ENTERED] = enlist(living, limits, counted)
+        _prune(living, filters.geometry, np.int64(PYRAMID_1), limits, counted, objections)
     terms = _Terms(address(buffers.terms), 1 + parts, living.starts[living.scales])
     _assign_slots(living, address(offsets), _row(terms, _PROJECTED, 0))
 
@@ -302,7 +309,7 @@ def _run(
                 fill(living.maps, len(buffers.maps), np.nan)
                 maps_are_blank = True
             publish(living, address(buffers.places))
-        _prune(living, filters.geometry, np.int64(HYPOTHESIS), limits, counted)
+        _prune(living, filters.geometry, np.int64(HYPOTHESIS), limits, counted, objections)
         for index in range(published):
             living.maps[address(buffers.places)[index]] = np.nan
 
@@ -406,6 +413,7 @@ class CascadeSearch:
             hypotheses * SURVIVOR,
             map_size,
             hypotheses,
+            rows * columns,
             root_scratch_size(rows + int(self._heights.max()), int(sheets[..., -1].max(initial=0))),
             max(responses, down * across * TILE_ROWS * TILE_COLUMNS),
             max(flags, down * across),
@@ -418,6 +426,7 @@ _BUFFER_TYPES = (
     np.int64,
     np.int32,
     np.float32,
+    np.int32,
     np.int32,
     np.int16,
     np.float32,

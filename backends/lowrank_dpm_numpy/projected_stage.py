@@ -13,8 +13,8 @@ from lowrank_dpm.model.cascade import PLANES
 from lowrank_dpm.search.filtering import axis_costs
 from lowrank_dpm.search.quantized import PROJECTED_REACH, QuantizedParts
 from lowrank_dpm_numpy.jit import inline, routine
-from lowrank_dpm_numpy.layout import PROJECTED_MARGIN, PROJECTED_ZERO, Grid
 from lowrank_dpm_numpy.layout import PROJECTED_TILE as TILE
+from lowrank_dpm_numpy.layout import PROJECTED_ZERO, Grid
 from lowrank_dpm_numpy.living import (
     COLUMN,
     ROW,
@@ -179,8 +179,7 @@ def _respond(
     top = 2 * sheet.top + 1 + anchor[0] - PROJECTED_REACH
     left = 2 * sheet.left + 1 + anchor[1] - PROJECTED_REACH
     for tile_row in range(tile_rows[0], tile_rows[1]):
-        # A tile beyond the margin reads the margin instead, which is padding all the same.
-        y = min(max(top + TILE * tile_row, -PROJECTED_MARGIN), level.rows)
+        y = top + TILE * tile_row
         for group in range(0, flag_stride, 32):
             flags = canvas.flags + (tile_row * flag_stride + group)
             wanted = bitmask(load(flags, 32) < 0)
@@ -188,9 +187,14 @@ def _respond(
             while wanted:
                 offset = TILE * (group + trailing_zeros(wanted))
                 wanted &= wanted - 1
-                x = min(max(left + offset, -PROJECTED_MARGIN), level.columns)
+                x = left + offset
                 cells = level.origin + (y * level.stride + x * PLANES)
-                if rows == _USUAL_SIDE and columns == _USUAL_SIDE:
+                if not (
+                    1 - TILE - rows < y < level.rows and 1 - TILE - columns < x < level.columns
+                ):
+                    blank = splat(np.int16(0), 16)
+                    sums = blank, blank, blank, blank
+                elif rows == _USUAL_SIDE and columns == _USUAL_SIDE:
                     sums = _sum_usual_tile(cells, level.stride, weights, (rows, columns), zero)
                 else:
                     sums = _sum_any_tile(cells, level.stride, weights, (rows, columns), zero)

@@ -4,7 +4,8 @@ A row of a neighbourhood is one vector. The dead are NaN, which every comparison
 are thinned without branches, as a rule's verdicts cannot be predicted.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from lowrank_dpm_numpy.jit import inline, routine
 from lowrank_dpm_numpy.living import (
     COLUMN,
     ROW,
+    SURVIVOR,
     Living,
-    Sheet,
     copy_survivor,
     map_index,
     score_of,
@@ -23,10 +24,21 @@ from lowrank_dpm_numpy.living import (
     sheet_of,
     survivor_at,
 )
-from lowrank_dpm_numpy.simd import address, bitmask, load, maximum, minimum, splat, trailing_zeros
-from lowrank_dpm_numpy.simd_types import Pointer
+from lowrank_dpm_numpy.memory import fill
+from lowrank_dpm_numpy.simd import (
+    address,
+    bitmask,
+    count_ones,
+    load,
+    maximum,
+    minimum,
+    splat,
+    trailing_zeros,
+)
+from lowrank_dpm_numpy.simd_types import Pointer, Vector
 
 HYPOTHESIS, SEMI_POSITIVE, SEMI_NEGATIVE, PYRAMID_1, _, _, SCALE, DEFORMATION = map(int, Rule)
+_RUN = 16
 
 
 class Geometry(NamedTuple):
@@ -37,20 +49,43 @@ class Geometry(NamedTuple):
     span: int
 
 
+def _down_the_columns(extreme: Any, absent: float) -> Callable[[Pointer, int, int], Vector]:
+    @inline
+    def widen(so_far: Vector, row: Pointer, step: int) -> Vector:
+        return extreme(load(row + step, 8), extreme(load(row + -step, 8), so_far))
+
+    @inline
+    def reduce(middle: Pointer, stride: int, radius: int) -> Vector:
+        """The extreme in each column of a square. A loop's set-up would cost more than its work."""
+        row = middle + -radius
+        result = extreme(load(row, 8), absent)
+        if radius >= 1:
+            result = widen(result, row, stride)
+        if radius >= 2:
+            result = widen(result, row, 2 * stride)
+        if radius >= 3:
+            result = widen(result, row, 3 * stride)
+        return result
+
+    return reduce
+
+
+_worst, _best = _down_the_columns(minimum, np.inf), _down_the_columns(maximum, -np.inf)
+
+
+@inline
+def _any_column(mask: Vector, radius: int) -> bool:
+    return bitmask(mask) & ((2 << 2 * radius) - 1) != 0
+
+
 @inline
 def _any_under(middle: Pointer, stride: int, radius: int, limit: float) -> bool:
-    worst = splat(np.float32(np.inf), 8)
-    for y in range(-radius, radius + 1):
-        worst = minimum(load(middle + (y * stride - radius), 8), worst)
-    return bitmask(worst < limit) & ((2 << 2 * radius) - 1) != 0
+    return _any_column(_worst(middle, stride, radius) < limit, radius)
 
 
 @inline
 def _trails(score: float, middle: Pointer, stride: int, radius: int, margin: float) -> bool:
-    best = splat(np.float32(-np.inf), 8)
-    for y in range(-radius, radius + 1):
-        best = maximum(load(middle + (y * stride - radius), 8), best)
-    return bitmask(splat(score, 8) - best < margin) & ((2 << 2 * radius) - 1) != 0
+    return _any_column(splat(score, 8) - _best(middle, stride, radius) < margin, radius)
 
 
 @inline
@@ -59,40 +94,51 @@ def _matching(cell: int, side: int, ratio: int, first: int, end: int) -> int:
     return min(max(middle, first), end - 1)
 
 
-@inline
-def _counterpart(
-    living: Living, geometry: Geometry, survivor: Pointer, other: Sheet, offset: int
-) -> Pointer:
-    ratio = address(geometry.ratios)[len(geometry.ratios) // 2 + offset]
-    row = _matching(survivor[ROW], geometry.window[0], ratio, other.top, other.bottom)
-    column = _matching(survivor[COLUMN], geometry.window[1], ratio, other.left, other.right)
-    return living.maps + map_index(other, row, column)
-
-
 @routine
-def _passes_across_scales(
-    living: Living, geometry: Geometry, scale: int, survivor: Pointer, rule: int, threshold: float
-) -> bool:
+def _object_across_scales(
+    living: Living,
+    geometry: Geometry,
+    scale: int,
+    first: int,
+    rule: int,
+    threshold: float,
+    objections: Pointer,
+) -> None:
+    """For each survivor of a scale from `first` on, count the squares that speak against it."""
     span = geometry.span if rule == SCALE else rule - PYRAMID_1 + 1
-    objections = 0
-    for index in range(max(scale - span, 0), min(scale + span + 1, living.scales)):
-        other, offset = sheet_of(living, index), index - scale
-        if other.top < other.bottom:
-            middle = _counterpart(living, geometry, survivor, other, offset)
-            if rule != SCALE:
-                objections += _any_under(middle, other.stride, span - abs(offset), threshold)
-            elif offset:
-                objections += _trails(score_of(survivor), middle, other.stride, RIVAL_RADIUS, 0.0)
-    return -1 - objections >= threshold if rule == SCALE else objections == 0
+    count = living.starts[scale + 1] - first
+    fill(objections, count, 0)
+    for offset in range(max(-span, -scale), min(span + 1, living.scales - scale)):
+        other = sheet_of(living, scale + offset)
+        if other.top == other.bottom or (rule == SCALE and offset == 0):
+            continue
+        ratio = address(geometry.ratios)[len(geometry.ratios) // 2 + offset]
+        for index in range(count):
+            survivor = survivor_at(living, first + index)
+            row = _matching(survivor[ROW], geometry.window[0], ratio, other.top, other.bottom)
+            column = _matching(survivor[COLUMN], geometry.window[1], ratio, other.left, other.right)
+            middle = living.maps + map_index(other, row, column)
+            if rule == SCALE:
+                objects = _trails(
+                    score_of(survivor), middle, other.stride, RIVAL_RADIUS, np.float32(0)
+                )
+            else:
+                objects = _any_under(middle, other.stride, span - abs(offset), threshold)
+            objections[index] += objects
 
 
 @routine
-def apply_rule(living: Living, geometry: Geometry, rule: int, threshold: float) -> int:
+def apply_rule(
+    living: Living, geometry: Geometry, rule: int, threshold: float, objections: Pointer
+) -> int:
     """Drop the survivors that a rule prunes, and count them. The maps stay as they are."""
-    written = index = 0
+    written = first = 0
+    allowed = -1 - threshold if rule == SCALE else 0
     for scale in range(living.scales):
         sheet, end = sheet_of(living, scale), living.starts[scale + 1]
-        while index < end:
+        if rule >= PYRAMID_1 and first < end:
+            _object_across_scales(living, geometry, scale, first, rule, threshold, objections)
+        for index in range(first, end):
             survivor = survivor_at(living, index)
             middle = living.maps + map_index(sheet, survivor[ROW], survivor[COLUMN])
             if rule == HYPOTHESIS:
@@ -104,32 +150,65 @@ def apply_rule(living: Living, geometry: Geometry, rule: int, threshold: float) 
             elif rule == SEMI_NEGATIVE:
                 stays = not _any_under(middle, sheet.stride, NEIGHBORHOOD_RADIUS, threshold)
             else:
-                stays = _passes_across_scales(living, geometry, scale, survivor, rule, threshold)
+                stays = objections[index - first] <= allowed
             copy_survivor(survivor, survivor_at(living, written))
-            written, index = written + stays, index + 1
-        living.starts[scale + 1] = written
-    return index - written
+            written += stays
+        living.starts[scale + 1], first = written, end
+    return first - written
+
+
+@inline
+def _extremes_around(scores: Pointer, stride: int) -> tuple[Vector, Vector]:
+    best, worst = splat(np.float32(-np.inf), _RUN), splat(np.float32(np.inf), _RUN)
+    for y in range(-NEIGHBORHOOD_RADIUS, NEIGHBORHOOD_RADIUS + 1):
+        for x in range(-NEIGHBORHOOD_RADIUS, NEIGHBORHOOD_RADIUS + 1):
+            neighbors = load(scores + (y * stride + x), _RUN)
+            best, worst = maximum(neighbors, best), minimum(neighbors, worst)
+    return best, worst
+
+
+@inline
+def _thinned(passed: int, keep: Vector, pruned: Pointer) -> int:
+    pruned[0] += count_ones(passed & ~bitmask(keep))
+    return passed & bitmask(keep)
+
+
+@inline
+def _append(survivor: Pointer, row: int, start: int, scores: Pointer, passed: int) -> int:
+    count = count_ones(passed)
+    for _ in range(count):
+        x = trailing_zeros(passed)
+        survivor[ROW], survivor[COLUMN] = row, start + x
+        set_score(survivor, scores[x])
+        survivor, passed = survivor + SURVIVOR, passed & (passed - 1)
+    return count
 
 
 @routine
-def enlist(living: Living, threshold: float) -> int:
-    """List the hypotheses whose scores in the maps reach a threshold; returns how many were read."""
+def enlist(living: Living, thresholds: Pointer, pruned: Pointer) -> int:
+    """List the hypotheses that pass the rules within a scale, and return how many there were.
+
+    After the root stage all are alive, so these rules judge a run of positions at once.
+    """
     written = tried = living.starts[0] = 0
+    looks_around = max(thresholds[SEMI_POSITIVE], thresholds[SEMI_NEGATIVE]) > -np.inf
     for scale in range(living.scales):
         sheet = sheet_of(living, scale)
-        columns = sheet.right - sheet.left
-        tried += (sheet.bottom - sheet.top) * columns
+        tried += (sheet.bottom - sheet.top) * (sheet.right - sheet.left)
         for row in range(sheet.top, sheet.bottom):
-            for start in range(0, columns, 56):
-                scores = living.maps + map_index(sheet, row, sheet.left + start)
-                passed = bitmask(load(scores, 56) >= threshold) & (
-                    (1 << min(columns - start, 56)) - 1
-                )
-                while passed:
-                    x, survivor = trailing_zeros(passed), survivor_at(living, written)
-                    survivor[ROW], survivor[COLUMN] = row, sheet.left + start + x
-                    set_score(survivor, scores[x])
-                    passed, written = passed & (passed - 1), written + 1
+            for start in range(sheet.left, sheet.right, _RUN):
+                scores = living.maps + map_index(sheet, row, start)
+                own, present = load(scores, _RUN), (1 << min(sheet.right - start, _RUN)) - 1
+                passed = _thinned(present, own >= thresholds[HYPOTHESIS], pruned + HYPOTHESIS)
+                if looks_around and passed:
+                    best, worst = _extremes_around(scores, sheet.stride)
+                    passed = _thinned(
+                        passed, own - best >= thresholds[SEMI_POSITIVE], pruned + SEMI_POSITIVE
+                    )
+                    passed = _thinned(
+                        passed, worst >= thresholds[SEMI_NEGATIVE], pruned + SEMI_NEGATIVE
+                    )
+                written += _append(survivor_at(living, written), row, start, scores, passed)
         living.starts[scale + 1] = written
     return tried
 

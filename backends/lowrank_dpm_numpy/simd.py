@@ -183,13 +183,11 @@ def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
     return reduce
 
 
-def _bit_counter(name: str) -> Any:
+def _bit_counter(name: str, *flags: Any) -> Any:
     @_intrinsic
     def count(_: Any, bits: Any) -> _Typed:
         def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
-            return call_llvm(
-                builder, f"llvm.{name}.i64", values[0].type, [values[0], cgutils.true_bit]
-            )
+            return call_llvm(builder, f"llvm.{name}.i64", values[0].type, [values[0], *flags])
 
         return types.int64(types.int64), generate
 
@@ -219,7 +217,8 @@ max_of_lanes = _reduction(
     lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
 )
 # Neither count is defined for 0.
-trailing_zeros, leading_zeros = _bit_counter("cttz"), _bit_counter("ctlz")
+trailing_zeros, leading_zeros = (_bit_counter(name, cgutils.true_bit) for name in ("cttz", "ctlz"))
+count_ones = _bit_counter("ctpop")
 join = shuffler(lambda lanes: range(2 * lanes))
 evens = shuffler(lambda lanes: range(0, 2 * lanes, 2))
 odds = shuffler(lambda lanes: range(1, 2 * lanes, 2))

@@ -22,7 +22,7 @@ from lowrank_dpm.options import DEFAULT_CASCADE, check_number
 from lowrank_dpm.threads import usable_cores
 
 DEFAULT_RANK = 3.0
-DEFAULT_TAU, DEFAULT_K = 2, 2
+DEFAULT_TAU, DEFAULT_K = 2, 3
 
 _TRUSTED_PER_PICTURE, _TRUSTED_PER_DETECTION = 15, 10
 """Samples from few scenes, or from scenes with nothing like the object, say less than their count."""

@@ -19,7 +19,7 @@ PROTECTED_MARGIN = 0.4
 """The protected score is at most this far over the floor."""
 CROWDED_MARGIN = 0.2
 """The weak score is the floor, or up to this much more where blank areas reach the floor."""
-_WEAK_PER_PICTURE, _PROTECTED_PER_PICTURE = 3, 0.2
+_WEAK_PER_PICTURE, _PROTECTED_PER_PICTURE = 3, 0.1
 FEWEST_SAMPLES = 20
 """With fewer distinct ones, nothing is pruned."""
 _LONGEST_MOVE = 0.6
@@ -51,11 +51,11 @@ class Budget(NamedTuple):
 
 
 BUDGETS = {
-    "cascade": Budget(0.2, 0.02),
-    "neighborhood": Budget(0.2, 0.02),
+    "cascade": Budget(0.25, 0.03),
+    "neighborhood": Budget(0.25, 0.03),
     "flex3d": Budget(0.4, 0.06),
 }
-_RIVAL_MISSES = {Rule.SEMI_POSITIVE: 0.1, Rule.DEFORMATION: 0.1}
+_RIVAL_MISSES = {Rule.SEMI_POSITIVE: 0.2, Rule.DEFORMATION: 0.2}
 """These rules leave a nearby hypothesis or placement in place of what they prune, so have their own
 budget, at any score."""
 
@@ -100,7 +100,9 @@ def rule_shares(search: str, parts: int, tau: int) -> np.ndarray:
     if search == "neighborhood":
         shares[0, Rule.SEMI_NEGATIVE] = by_stage[0] / 2
     if search == "flex3d":
-        shares[: tau + 1, Rule.PYRAMID_1 : Rule.PYRAMID_3 + 1] = by_stage[: tau + 1, None] / 6
+        shares[: tau + 1, Rule.PYRAMID_1] = by_stage[: tau + 1] / 6
+        # Once the root stage has removed the lowest scores, none is low enough for a wide pyramid.
+        shares[0, [Rule.PYRAMID_2, Rule.PYRAMID_3]] = by_stage[0] / 6
     return shares
 
 
