@@ -284,7 +284,7 @@ def _run(
             )
     if not tracing:
         counted[_ENTERED] = enlist(living, limits, counted)
-        _prune(living, filters.geometry, np.int64(PYRAMID_1), limits, counted, objections)
+        _prune(living, filters.geometry, PYRAMID_1, limits, counted, objections)
     terms = _Terms(address(buffers.terms), 1 + parts, living.starts[living.scales])
     _assign_slots(living, address(offsets), _row(terms, _PROJECTED, 0))
 
@@ -309,7 +309,7 @@ def _run(
                 fill(living.maps, len(buffers.maps), np.nan)
                 maps_are_blank = True
             publish(living, address(buffers.places))
-        _prune(living, filters.geometry, np.int64(HYPOTHESIS), limits, counted, objections)
+        _prune(living, filters.geometry, HYPOTHESIS, limits, counted, objections)
         for index in range(published):
             living.maps[address(buffers.places)[index]] = np.nan
 

@@ -59,7 +59,7 @@ def score_full_roots(
 
 
 @inline
-def _best_in_row(responses: Pointer, costs: Pointer, count: int) -> tuple[float, int]:
+def _best_in_row(responses: Pointer, costs: Pointer, count: int) -> tuple[np.float32, int]:
     best, chosen = np.float32(-np.inf), 0
     for x in range(count):
         offered = responses[x] - costs[x]
@@ -71,7 +71,7 @@ def _best_in_row(responses: Pointer, costs: Pointer, count: int) -> tuple[float,
 @inline
 def _best_placement(
     responses: Pointer, stride: int, costs: tuple[Pointer, Pointer], shape: tuple[int, int]
-) -> tuple[float, int, int]:
+) -> tuple[np.float32, int, int]:
     """The best response less the costs of its row and column, and that row and column."""
     best = np.float32(-np.inf), 0, 0
     for y in range(shape[0]):

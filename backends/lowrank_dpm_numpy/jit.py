@@ -16,7 +16,7 @@ from numba.extending import register_jitable
 import lowrank_dpm
 
 # Kernels allocate nothing, so they need no reference counts; their divisors are never zero.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 inline = register_jitable(forceinline=True, **_OPTIONS)
 """Marks a small helper of kernels."""

@@ -2,32 +2,30 @@
 
 import threading
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lowrank_dpm.features.hog import PADDING_CELL
-from lowrank_dpm.features.projection import PLANE_LIMIT
 from lowrank_dpm.features.pyramid import PyramidPlan
 from lowrank_dpm.model.cascade import PLANES
 from lowrank_dpm.model.structure import CHANNELS
 from lowrank_dpm.threads import map_all
 from lowrank_dpm_numpy.gradient import Gradients, compute_gradients, gradient_stride
 from lowrank_dpm_numpy.hog import compute_level, hog_scratch_size
-from lowrank_dpm_numpy.jit import inline, kernel
+from lowrank_dpm_numpy.jit import kernel
 from lowrank_dpm_numpy.layout import (
     CELL_SIZE,
     FEATURE_SLACK,
     LEVEL_WIDTH,
     PROJECTED_MARGIN,
-    PROJECTED_ZERO,
     TILE_COLUMNS,
     TILE_ROWS,
     feature_grid,
-    projected_grid,
 )
-from lowrank_dpm_numpy.memory import Lease, fill, scratch
+from lowrank_dpm_numpy.memory import Lease, scratch
+from lowrank_dpm_numpy.projection import project_band
 from lowrank_dpm_numpy.resize import (
     Picture,
     picture_bytes,
@@ -37,17 +35,7 @@ from lowrank_dpm_numpy.resize import (
 )
 from lowrank_dpm_numpy.simd import (
     address,
-    convert,
-    fma,
-    join,
-    load,
-    maximum,
-    minimum,
-    nearest,
-    splat,
-    store,
 )
-from lowrank_dpm_numpy.simd_types import Pointer
 
 
 class _Tables(NamedTuple):
@@ -113,46 +101,6 @@ def _build_chain(
             compute_level(gradients, level[CELL_SIZE], grid, address(votes))
 
 
-@inline
-def _project_four(cells: Pointer, basis: Pointer, output: Pointer) -> None:
-    a = b = c = d = e = f = g = h = splat(np.float32(0), PLANES)
-    # Two sums per cell hide the latency of the multiply-add.
-    for k in range(0, CHANNELS, 2):
-        even, odd = load(basis + k * PLANES, PLANES), load(basis + (k + 1) * PLANES, PLANES)
-        a, e = fma(even, cells[k], a), fma(odd, cells[k + 1], e)
-        b, f = fma(even, cells[CHANNELS + k], b), fma(odd, cells[CHANNELS + k + 1], f)
-        c, g = fma(even, cells[2 * CHANNELS + k], c), fma(odd, cells[2 * CHANNELS + k + 1], g)
-        d, h = fma(even, cells[3 * CHANNELS + k], d), fma(odd, cells[3 * CHANNELS + k + 1], h)
-    planes = convert(nearest(join(join(a + e, b + f), join(c + g, d + h))), np.int32)
-    clipped = maximum(minimum(planes, PLANE_LIMIT), -PLANE_LIMIT)
-    store(output, convert(clipped + PROJECTED_ZERO, np.int8))
-
-
-@kernel
-def _project(
-    features: np.ndarray,
-    levels: np.ndarray,
-    basis: np.ndarray,
-    planes: np.ndarray,
-    first: int,
-    step: int,
-) -> None:
-    for number in range(first, len(levels), step):
-        level = address(levels) + number * LEVEL_WIDTH
-        source = feature_grid(address(features), level)
-        target = projected_grid(address(planes), level)
-        corner = PROJECTED_MARGIN * (target.stride + PLANES)
-        fill(
-            target.origin + -corner,
-            corner + (target.rows + PROJECTED_MARGIN) * target.stride,
-            PROJECTED_ZERO,
-        )
-        for y in range(source.rows):
-            for x in range(0, source.columns, 4):
-                cells = source.origin + y * source.stride + x * CHANNELS
-                _project_four(cells, address(basis), target.origin + y * target.stride + x * PLANES)
-
-
 class PackedPyramid(Sequence[np.ndarray]):
     """All levels in one buffer, as `layout` describes. Indexing gives a plain copy of a level."""
 
@@ -200,13 +148,9 @@ class PackedPyramid(Sequence[np.ndarray]):
                 planes = (
                     np.empty_like(self._spare_planes) if self._projections else self._spare_planes
                 )
-                map_all(
-                    lambda first: _project(
-                        self.features, self.levels, scaled_basis, planes, first, self._threads
-                    ),
-                    range(self._threads),
-                    self._threads,
-                )
+                arrays = self.features, self.levels, scaled_basis, planes
+                project = partial(project_band, *arrays, self._threads)
+                map_all(project, range(self._threads), self._threads)
                 self._projections[key] = planes
             return self._projections[key]
 

@@ -18,7 +18,9 @@ _ROUNDING = (1 << (_BITS - 1)) - (_SIGN << HORIZONTAL_BITS)
 _GROUP = 32
 """Table entries for eight outputs: byte choices, two pairs of weights, and two source offsets."""
 
-_red, _green, _blue = (shuffler(lambda _, first=first: range(first, 48, 3)) for first in range(3))
+_red = shuffler(lambda lanes: range(0, lanes, 3))
+_green = shuffler(lambda lanes: range(1, lanes, 3))
+_blue = shuffler(lambda lanes: range(2, lanes, 3))
 
 
 class Picture(NamedTuple):

@@ -11,12 +11,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from lowrank_dpm_numpy.simd_types import Pointer, Vector, as_vector, compare, shuffled
+from lowrank_dpm_numpy.simd_types import PointerTo, VectorOf, as_vector, compare, shuffled
 
 _Typed = tuple[Any, Callable[..., Any]] | None
 """An intrinsic's signature and code generator, or None if it does not take these types."""
 
-_intrinsic = intrinsic(prefer_literal=True)
+
+def instruction(typer: Callable[..., _Typed]) -> Callable[..., Any]:
+    """Kernels call the result with values; `typer` gets a context and their types."""
+    return intrinsic(prefer_literal=True)(typer)
 
 
 def call_llvm(builder: Any, name: str, result: Any, arguments: Sequence[Any]) -> Any:
@@ -24,23 +27,23 @@ def call_llvm(builder: Any, name: str, result: Any, arguments: Sequence[Any]) ->
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def _suffix(vector: Vector) -> str:
+def _suffix(vector: VectorOf) -> str:
     return f"v{vector.lanes}{'f' if vector.is_float else 'i'}{vector.dtype.bitwidth}"
 
 
-@_intrinsic
+@instruction
 def address(_: Any, array: Any) -> _Typed:
     """A pointer to the first element of a contiguous array."""
 
     def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
         return context.make_array(array)(context, builder, values[0]).data
 
-    return (Pointer(array.dtype)(array), generate) if array.layout == "C" else None
+    return (PointerTo(array.dtype)(array), generate) if array.layout == "C" else None
 
 
-@_intrinsic
+@instruction
 def load(_: Any, pointer: Any, lanes: Any) -> _Typed:
-    vector = Vector(pointer.dtype, lanes.literal_value)
+    vector = VectorOf(pointer.dtype, lanes.literal_value)
 
     def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
         return builder.load(values[0], typ=context.get_value_type(vector), align=1)
@@ -48,7 +51,7 @@ def load(_: Any, pointer: Any, lanes: Any) -> _Typed:
     return vector(pointer, lanes), generate
 
 
-@_intrinsic
+@instruction
 def store(_: Any, pointer: Any, vector: Any) -> _Typed:
     def generate(context: Any, builder: Any, call: Any, values: Any) -> None:
         builder.store(values[1], builder.bitcast(values[0], values[1].type.as_pointer()), align=1)
@@ -56,7 +59,7 @@ def store(_: Any, pointer: Any, vector: Any) -> _Typed:
     return (types.void(pointer, vector), generate) if pointer.dtype == vector.dtype else None
 
 
-@_intrinsic
+@instruction
 def prefetch(_: Any, pointer: Any) -> _Typed:
     """Ask for a cache line that will be read soon. Any address is allowed."""
 
@@ -68,9 +71,9 @@ def prefetch(_: Any, pointer: Any) -> _Typed:
     return types.void(pointer), generate
 
 
-@_intrinsic
+@instruction
 def splat(_: Any, scalar: Any, lanes: Any) -> _Typed:
-    vector = Vector(types.unliteral(scalar), lanes.literal_value)
+    vector = VectorOf(types.unliteral(scalar), lanes.literal_value)
 
     def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
         return as_vector(context, builder, values[0], scalar, vector)
@@ -78,10 +81,10 @@ def splat(_: Any, scalar: Any, lanes: Any) -> _Typed:
     return vector(scalar, lanes), generate
 
 
-@_intrinsic
+@instruction
 def convert(_: Any, vector: Any, number_class: Any) -> _Typed:
     """Convert each lane: between integer widths, or between int32 and float32 towards zero."""
-    target = Vector(number_class.instance_type, vector.lanes)
+    target = VectorOf(number_class.instance_type, vector.lanes)
 
     def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
         if vector.is_float or target.is_float:
@@ -97,14 +100,14 @@ def convert(_: Any, vector: Any, number_class: Any) -> _Typed:
     return target(vector, number_class), generate
 
 
-@_intrinsic
+@instruction
 def reinterpret(_: Any, source: Any, number_class: Any) -> _Typed:
     """The same bits of a vector, or the same address of a pointer, with another element type."""
     dtype = number_class.instance_type
     target = (
-        Pointer(dtype)
-        if isinstance(source, Pointer)
-        else Vector(dtype, source.lanes * source.dtype.bitwidth // dtype.bitwidth)
+        PointerTo(dtype)
+        if isinstance(source, PointerTo)
+        else VectorOf(dtype, source.lanes * source.dtype.bitwidth // dtype.bitwidth)
     )
 
     def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
@@ -113,7 +116,7 @@ def reinterpret(_: Any, source: Any, number_class: Any) -> _Typed:
     return target(source, number_class), generate
 
 
-@_intrinsic
+@instruction
 def fma(_: Any, vector: Any, factor: Any, addend: Any) -> _Typed:
     """vector * factor + addend, fused where the processor can. The factor may be a scalar."""
 
@@ -124,7 +127,7 @@ def fma(_: Any, vector: Any, factor: Any, addend: Any) -> _Typed:
     return vector(vector, factor, addend), generate
 
 
-@_intrinsic
+@instruction
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> _Typed:
     def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
         other = as_vector(context, builder, values[2], otherwise, chosen)
@@ -133,7 +136,7 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> _Typed:
     return chosen(mask, chosen, otherwise), generate
 
 
-@_intrinsic
+@instruction
 def bitmask(_: Any, mask: Any) -> _Typed:
     """An integer whose bit k is lane k of a comparison."""
 
@@ -144,7 +147,7 @@ def bitmask(_: Any, mask: Any) -> _Typed:
 
 
 def _extreme(symbol: str) -> Any:
-    @_intrinsic
+    @instruction
     def choose(_: Any, new: Any, old: Any) -> _Typed:
         def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
             other = as_vector(context, builder, values[1], old, new)
@@ -156,7 +159,7 @@ def _extreme(symbol: str) -> Any:
 
 
 def _lanewise(on_floats: str) -> Any:
-    @_intrinsic
+    @instruction
     def apply(_: Any, vector: Any) -> _Typed:
         def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
             return call_llvm(builder, f"llvm.{on_floats}.{_suffix(vector)}", values[0].type, values)
@@ -167,7 +170,7 @@ def _lanewise(on_floats: str) -> Any:
 
 
 def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
-    @_intrinsic
+    @instruction
     def reduce(_: Any, vector: Any) -> _Typed:
         def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
             value, lanes = values[0], vector.lanes
@@ -184,7 +187,7 @@ def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
 
 
 def _bit_counter(name: str, *flags: Any) -> Any:
-    @_intrinsic
+    @instruction
     def count(_: Any, bits: Any) -> _Typed:
         def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
             return call_llvm(builder, f"llvm.{name}.i64", values[0].type, [values[0], *flags])
@@ -197,14 +200,14 @@ def _bit_counter(name: str, *flags: Any) -> Any:
 def shuffler(pattern: Callable[[int], Sequence[int]]) -> Any:
     """A function of two vectors that picks `pattern(lanes)` from them, laid end to end."""
 
-    @_intrinsic
+    @instruction
     def shuffle(_: Any, first: Any, second: Any) -> _Typed:
         lanes = pattern(first.lanes)
 
         def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
             return shuffled(builder, values[0], values[1], lanes)
 
-        return Vector(first.dtype, len(lanes))(first, second), generate
+        return VectorOf(first.dtype, len(lanes))(first, second), generate
 
     return shuffle
 

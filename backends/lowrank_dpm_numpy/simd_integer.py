@@ -5,10 +5,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
-from lowrank_dpm_numpy.simd import call_llvm
-from lowrank_dpm_numpy.simd_types import INDEX, Vector, shuffled
+from lowrank_dpm_numpy.simd import call_llvm, instruction
+from lowrank_dpm_numpy.simd_types import INDEX, VectorOf, shuffled
 
 _Emitter = Callable[[Any, Any, Any], Any]
 
@@ -18,8 +17,8 @@ def _has_avx2(context: Any) -> bool:
     return "+avx2" in features.split(",")
 
 
-def _operation(left: Vector, right: Vector, result: Vector, avx2: str, twin: _Emitter) -> Any:
-    @intrinsic
+def _operation(left: VectorOf, right: VectorOf, result: VectorOf, avx2: str, twin: _Emitter) -> Any:
+    @instruction
     def apply(_: Any, first: Any, second: Any) -> tuple[Any, Callable[..., Any]]:
         def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
             if _has_avx2(context):
@@ -43,7 +42,7 @@ def _paired_products(builder: Any, left: Any, right: Any) -> Any:
     return builder.add(*(shuffled(builder, product, product, half) for half in halves))
 
 
-@intrinsic
+@instruction
 def high_product(_: Any, first: Any, second: Any) -> tuple[Any, Callable[..., Any]]:
     """(a * b) >> 16 for words. LLVM knows this pattern, at any width."""
 
@@ -63,11 +62,11 @@ def _selected_bytes(builder: Any, source: Any, choices: Any) -> Any:
     return result
 
 
-_BYTES, _WORDS = Vector(types.int8, 32), Vector(types.int16, 16)
+_BYTES, _WORDS = VectorOf(types.int8, 32), VectorOf(types.int16, 16)
 
 dot_byte_pairs = _operation(_BYTES, _BYTES, _WORDS, "pmadd.ub.sw", _paired_products)
 """Sums of the products of neighbouring lanes. The first vector must not be negative."""
-dot_word_pairs = _operation(_WORDS, _WORDS, Vector(types.int32, 8), "pmadd.wd", _paired_products)
+dot_word_pairs = _operation(_WORDS, _WORDS, VectorOf(types.int32, 8), "pmadd.wd", _paired_products)
 """Sums of the products of neighbouring lanes."""
 select_bytes = _operation(_BYTES, _BYTES, _BYTES, "pshuf.b", _selected_bytes)
 """Within each half of 16 bytes, those that the second vector names by 0 to 15."""

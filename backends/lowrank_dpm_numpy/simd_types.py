@@ -6,18 +6,23 @@ on the right of an operator is converted to the lane type and repeated.
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
+Vector: TypeAlias = Any
+"""In a kernel's annotations, a value of a `VectorOf` type. Numba checks its use, as it compiles."""
+Pointer: TypeAlias = Any
+"""Likewise, a value of a `PointerTo` type."""
+
 INDEX = ir.IntType(32)
 
 
-class Vector(types.Type):
-    def __init__(self, dtype: types.Type, lanes: int) -> None:
+class VectorOf(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"{dtype}x{lanes}")
 
@@ -26,7 +31,7 @@ class Vector(types.Type):
         return isinstance(self.dtype, types.Float)
 
 
-class Pointer(types.CPointer):
+class PointerTo(types.CPointer):
     """Supports `pointer[index]` and `pointer + count`, both in elements."""
 
     def __init__(self, dtype: types.Type) -> None:
@@ -34,14 +39,14 @@ class Pointer(types.CPointer):
         self.name = f"pointer({dtype})"
 
 
-@register_model(Vector)
+@register_model(VectorOf)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
+    def __init__(self, manager: Any, vector: VectorOf) -> None:
         lane = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
 
 
-register_model(Pointer)(models.PointerModel)
+register_model(PointerTo)(models.PointerModel)
 
 
 def shuffled(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
@@ -50,15 +55,15 @@ def shuffled(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any
     return builder.shuffle_vector(first, second, pattern)
 
 
-def as_vector(context: Any, builder: Any, value: Any, given: types.Type, wanted: Vector) -> Any:
-    if isinstance(given, Vector):
+def as_vector(context: Any, builder: Any, value: Any, given: types.Type, wanted: VectorOf) -> Any:
+    if isinstance(given, VectorOf):
         return value
     lane = context.cast(builder, value, given, wanted.dtype)
     single = builder.insert_element(ir.Constant(ir.VectorType(lane.type, 1), None), lane, INDEX(0))
     return shuffled(builder, single, single, [0] * wanted.lanes)
 
 
-def compare(builder: Any, symbol: str, vector: Vector, left: Any, right: Any) -> Any:
+def compare(builder: Any, symbol: str, vector: VectorOf, left: Any, right: Any) -> Any:
     """Comparisons with NaN are false."""
     if vector.is_float:
         return builder.fcmp_ordered(symbol, left, right)
@@ -78,9 +83,9 @@ def _declare(function: Callable[..., Any], result: Callable[[Any, Any], types.Ty
 def _vector_operator(
     functions: Sequence[Callable[..., Any]], emit: Callable[..., Any], *, gives_mask: bool = False
 ) -> None:
-    def result(left: Any, right: Any) -> Vector | None:
-        if isinstance(left, Vector) and (right == left or isinstance(right, types.Number)):
-            return Vector(types.boolean, left.lanes) if gives_mask else left
+    def result(left: Any, right: Any) -> VectorOf | None:
+        if isinstance(left, VectorOf) and (right == left or isinstance(right, types.Number)):
+            return VectorOf(types.boolean, left.lanes) if gives_mask else left
         return None
 
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
@@ -89,12 +94,12 @@ def _vector_operator(
 
     for function in functions:
         _declare(function, result)
-        lower_builtin(function, Vector, Vector)(lower)
-        lower_builtin(function, Vector, types.Number)(lower)
+        lower_builtin(function, VectorOf, VectorOf)(lower)
+        lower_builtin(function, VectorOf, types.Number)(lower)
 
 
 def _arithmetic(name: str, on_integers: str, on_floats: str = "") -> None:
-    def emit(builder: Any, vector: Vector, left: Any, right: Any) -> Any:
+    def emit(builder: Any, vector: VectorOf, left: Any, right: Any) -> Any:
         return getattr(builder, on_floats if vector.is_float else on_integers)(left, right)
 
     _vector_operator([getattr(operator, f"__{form}{name}__") for form in ("", "i")], emit)
@@ -125,6 +130,6 @@ _comparison(operator.gt, ">")
 _comparison(operator.ge, ">=")
 for _add in operator.add, operator.iadd:
     _declare(
-        _add, lambda p, n: p if isinstance(p, Pointer) and isinstance(n, types.Integer) else None
+        _add, lambda p, n: p if isinstance(p, PointerTo) and isinstance(n, types.Integer) else None
     )
-    lower_builtin(_add, Pointer, types.Integer)(_advance)
+    lower_builtin(_add, PointerTo, types.Integer)(_advance)

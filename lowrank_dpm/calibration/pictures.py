@@ -61,7 +61,7 @@ def split_pictures(
     # Pictures with objects are the scarce kind, and may take up to half the places.
     preferred = dict.fromkeys([*with_objects[: MOST_PICTURES // 2], *range(len(samples))])
     chosen = [samples[index] for index in sorted(list(preferred)[:MOST_PICTURES])]
-    rng.shuffle(chosen)  # type: ignore[arg-type]
+    rng.shuffle(chosen)
     held = min(math.ceil(HELD_OUT_SHARE * len(chosen)), len(chosen) - 1)
     labelled = samples[: 2 * MOST_PICTURES] if with_objects else []
     return Split(chosen[held:], chosen[:held], labelled, data.source)

@@ -94,10 +94,8 @@ def _solve(
     windows = np.concatenate([positives, hard]).transpose(0, 3, 1, 2)
     examples = np.divide(windows, PLANE_SCALES[:, None, None], order="C")
     counts = len(positives), len(hard)
-    signs = np.repeat(np.float32([1, -1]), counts)
-    shares = np.repeat(
-        np.float32([_POSITIVE_SHARE / counts[0], (1 - _POSITIVE_SHARE) / pool_size]), counts
-    )
+    each = _POSITIVE_SHARE / len(positives), (1 - _POSITIVE_SHARE) / pool_size
+    signs, shares = np.array([(1, -1), each], np.float32).repeat(counts, axis=1)
     problem = proximal.pose(examples, signs, shares, mu, iterations=_ITERATIONS)
     state = proximal.begin(problem, start.weights.astype(np.float32, order="C"), start.bias)
     point = backend.iterate(proximal.step, proximal.should_continue, problem, state).point

@@ -29,7 +29,8 @@ _TRUSTED_PER_PICTURE, _TRUSTED_PER_DETECTION = 15, 10
 _AMPLE_SAMPLES = 500
 _TOLERATED_LOSS = 0.05
 """Of the protected detections on held-out pictures. One lost alone may be chance."""
-_THRIFTS = (1, 1 / 4, 1 / 64)
+_THRIFTS: dict[str, list[float]] = {"budget": [1, 1 / 4, 1 / 64, 0], "minima": [1, 0]}
+"""The budgets to try in turn, until one passes the held-out check. At 0 nothing is pruned."""
 _PROJECTED_COST, _FULL_COST = 1.5, 30
 """What a stage costs per survivor on the CPU, where the exact search takes 1 for each filter."""
 
@@ -103,7 +104,7 @@ def run_calibration(
     weak, protected = reference_scores(scores, len(split.fitted), floor)
     tau, k = DEFAULT_TAU if tau is None else tau, k or DEFAULT_K
     settings = Settings(floor, weak, protected, method, tau, k, trusted)
-    for thrift in (*(_THRIFTS if method == "budget" else (1,)), 0):
+    for thrift in _THRIFTS[method]:
         calibrated = with_thresholds(model, evidence, settings._replace(thrift=thrift))
         check = check_held_out(calibrated, split.held_out, protected, workers)
         if not _loses_too_much(check):
