@@ -27,7 +27,7 @@ class NumpyBackend(Backend):
         return NumpyBackend, (self._threads,)
 
     def asarray(self, array: Array) -> Array:
-        return np.require(to_host(array), requirements="CW")
+        return np.require(to_host(array), requirements=["C", "W"])
 
     def hog(self, image: Array, cell_size: int) -> Array:
         plan = PyramidPlan(image.shape[:2], [Level(0, cell_size)], 1)

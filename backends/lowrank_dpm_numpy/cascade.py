@@ -226,8 +226,8 @@ def _report(
             if score > threshold:
                 place = (
                     scale,
-                    np.int64(survivor[ROW]),
-                    np.int64(survivor[COLUMN]),
+                    survivor[ROW],
+                    survivor[COLUMN],
                     filters.component,
                 )
                 placed = begin_record(
@@ -404,9 +404,8 @@ class CascadeSearch:
         sides = scan.bounds[..., 1::2] - scan.bounds[..., 0::2]
         hypotheses = int(sides.prod(axis=2).sum(axis=1).max())
         rows, columns = sides.max(axis=(0, 1), initial=0).tolist()
-        down, across = tile_counts(
-            *pyramid.levels[:, :2].max(axis=0, initial=0).tolist(), self._model.padding
-        )
+        tallest, widest = pyramid.levels[:, :2].max(axis=0, initial=0).tolist()
+        down, across = tile_counts(tallest, widest, self._model.padding)
         responses, flags = canvas_sizes(rows, columns)
         return sheets, (
             len(scan.steps) + 1,

@@ -84,7 +84,9 @@ def _any_under(middle: Pointer, stride: int, radius: int, limit: float) -> bool:
 
 
 @inline
-def _trails(score: float, middle: Pointer, stride: int, radius: int, margin: np.float32) -> bool:
+def _trails(
+    score: float, middle: Pointer, stride: int, radius: int, margin: float | np.float32
+) -> bool:
     return _any_column(splat(score, 8) - _best(middle, stride, radius) < margin, radius)
 
 

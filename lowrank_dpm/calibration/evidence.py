@@ -22,7 +22,7 @@ from lowrank_dpm.model.structure import MAX_ROOT_SIDE
 
 _PILOT_PICTURES, _PILOT_HYPOTHESES = 16, 150
 _HIGH_SHARES = 0.01, 0.1
-"""The survey takes the best of a family's hypotheses: those well over the floor, within these shares."""
+"""The survey takes a family's hypotheses that are well over the floor, within these shares."""
 _BEST_POSITIVES, _BEST_PEAKS, _MOST_SAMPLES = 4000, 500, 1000
 _COMPARED_RECALL = 0.98
 _FIRST_REACH = 8
@@ -136,7 +136,7 @@ def gather_evidence(
 def order_parts(terms: np.ndarray) -> np.ndarray:
     """Each next part is the one that leaves the least variance in the rest of the score.
 
-    `terms` are (hypotheses, 1 + parts). What the earlier stages predict of that rest is not counted.
+    `terms` are (hypotheses, 1 + parts). What earlier stages predict of that rest is left out.
     """
     waiting, order = list(range(terms.shape[1] - 1)), []
     if len(terms) < 2:

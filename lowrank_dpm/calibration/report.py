@@ -20,7 +20,7 @@ def describe(model: Model, speed_ups: Mapping[str, float] | None = None) -> str:
     if record := model.provenance.get("calibration"):
         lines = [
             f"Calibrated {model.label!r} down to {model.floor:g} on {record['pictures']} pictures "
-            f"({record['samples']} samples over that floor, {record['labelled']} of them labelled).",
+            f"({record['samples']} samples over that floor, {record['labelled']} labelled).",
             *lines,
             *_roots(record["roots"]),
             *_held_out(record, speed_ups or {}),

@@ -1,4 +1,4 @@
-"""Learning a root of low rank (Yan et al., section 4), with hard-negative mining around the solver."""
+"""Learning a root of low rank (Yan et al., section 4): mining hard negatives around the solver."""
 
 import math
 from typing import NamedTuple
@@ -129,7 +129,7 @@ def learn_root(
             too_small, too_large = (
                 (trying, too_large) if root.terms > wanted else (too_small, trying)
             )
-            # The rank falls roughly in proportion to mu, which guides the search until it is bracketed.
+            # How far the rank is off guides the search, as long as that stays in the bracket.
             guess = trying * np.clip(root.terms / wanted, 0.5, 1.6) ** 2
             trying = float(
                 guess if too_small < guess < too_large else math.sqrt(too_small * too_large)

@@ -22,10 +22,10 @@ from lowrank_dpm.options import DEFAULT_CASCADE, check_number
 from lowrank_dpm.threads import usable_cores
 
 DEFAULT_RANK = 3.0
-DEFAULT_TAU, DEFAULT_K = 2, 3
+DEFAULT_TAU, DEFAULT_K = 2, 4
 
 _TRUSTED_PER_PICTURE, _TRUSTED_PER_DETECTION = 15, 10
-"""Samples from few scenes, or from scenes with nothing like the object, say less than their count."""
+"""Samples from few scenes, or from ones with nothing like the object, say less than their count."""
 _AMPLE_SAMPLES = 500
 _TOLERATED_LOSS = 0.05
 """Of the protected detections on held-out pictures. One lost alone may be chance."""
@@ -113,7 +113,7 @@ def run_calibration(
     cascade = replace(calibrated.cascade, saves_time=_saves_time(check, evidence))
     calibrated = replace(calibrated, cascade=cascade)
 
-    record = {
+    record: dict[str, Any] = {
         "data": split.source,
         "pictures": len(split.fitted),
         "held_out": len(split.held_out),
@@ -207,7 +207,7 @@ def _warnings(
     if thrift < 1:
         yield "The first thresholds lost detections on the held-out pictures, so were loosened."
     if unpruned:
-        yield f"Too few samples to prune components {unpruned}: give more, and more varied, pictures."
+        yield f"Too few samples to prune components {unpruned}: give more, varied pictures."
     elif fewest < _AMPLE_SAMPLES:
         yield "Few samples, so the cascades prune less than they could: give more pictures."
     if not model.cascade.saves_time:

@@ -53,7 +53,7 @@ class Budget(NamedTuple):
 BUDGETS = {
     "cascade": Budget(0.25, 0.03),
     "neighborhood": Budget(0.25, 0.03),
-    "flex3d": Budget(0.4, 0.06),
+    "flex3d": Budget(0.5, 0.1),
 }
 _RIVAL_MISSES = {Rule.SEMI_POSITIVE: 0.2, Rule.DEFORMATION: 0.2}
 """These rules leave a nearby hypothesis or placement in place of what they prune, so have their own

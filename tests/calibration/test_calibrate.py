@@ -15,7 +15,7 @@ from lowrank_dpm.model import CASCADES, Rule
 from tests.synthetic import random_model, random_picture
 
 MODEL = random_model(parts=2)
-PICTURES = [random_picture(110, 130, seed) for seed in range(24)]
+PICTURES = [random_picture(190, 230, seed) for seed in range(24)]
 FLOOR = -0.8
 
 

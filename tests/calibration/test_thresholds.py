@@ -19,6 +19,11 @@ def samples_scoring(scores, seed=0):
     noise = np.random.default_rng(seed).normal(0, 0.05, (len(scores), stages))
     gains = (scores[:, None] + 2) / stages + noise - noise.mean(axis=1, keepdims=True)
     statistics = np.repeat(gains.cumsum(axis=1)[:, :-1, None] - 2, len(Rule), axis=2)
+    # A neighbour's lead and a placement's cost have little to do with the score.
+    rivals = [Rule.SEMI_POSITIVE, Rule.DEFORMATION]
+    statistics[..., rivals] = -np.random.default_rng(seed).exponential(
+        0.1, (len(scores), stages - 1, 2)
+    )
     return Samples(scores, np.zeros(len(scores), bool), statistics)
 
 

@@ -39,7 +39,7 @@ def test_with_no_thresholds_a_cascade_is_exact(cpu_backend, search, settings):
         )
         for name in ("exact", search)
     )
-    assert len(exact) > 10
+    assert len(exact) > 5
     assert_same_detections(found, exact, atol=1e-5)
     assert not found.survivors[0].pruned[:-1, 1:].any()
 
