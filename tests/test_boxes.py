@@ -139,3 +139,8 @@ def test_many_hits_need_little_more_memory_than_their_boxes():
     some = np.arange(0, count, 100)
     for result, expected in zip(results, make(hits.where(some), (300, 400)), strict=True):
         assert_array_equal(result[some], expected)
+
+
+def test_boxes_that_leave_the_picture_are_suppressed_like_any(cpu_backend):
+    boxes = np.array([[-900.0, -10, 300, 40], [-800, 0, 0, 40], [400, -700, 500, -600]])
+    assert cpu_backend.suppress(boxes, 0.5).tolist() == [0, 2]

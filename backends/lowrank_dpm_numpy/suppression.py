@@ -40,9 +40,9 @@ def _suppress(
 
 
 def suppress(boxes: np.ndarray, overlap: float) -> np.ndarray:
-    """As `lowrank_dpm.boxes.suppress`, for boxes inside a picture."""
+    """As `lowrank_dpm.boxes.suppress`."""
     boxes = np.array(boxes, np.float64, order="C")
-    spans = boxes.astype(np.int64) // _BUCKET
+    spans = (boxes - boxes.min(initial=0)).astype(np.int64) // _BUCKET
     columns, rows = spans[:, 2:].max(axis=0, initial=0) + 1
     touched = (spans[:, 2:] - spans[:, :2] + 1).prod(axis=1).sum()
     heads, links = np.full((rows, columns), -1, np.int64), np.empty(2 * touched, np.int64)

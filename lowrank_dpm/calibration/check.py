@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.calibration.evidence import Workers
 from lowrank_dpm.calibration.pictures import read_shrunk
+from lowrank_dpm.calibration.workers import Workers
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.detections import Detections, Survivors
 from lowrank_dpm.detector import Detector

@@ -1,8 +1,8 @@
 """The passes over the pictures that give each family its root, its order and its statistics."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +14,9 @@ from lowrank_dpm.calibration.families import Family, find_families, for_componen
 from lowrank_dpm.calibration.probe import Probe
 from lowrank_dpm.calibration.survey import FamilyFindings, Findings, Peaks, Surveyor
 from lowrank_dpm.calibration.thresholds import CROWDED_MARGIN, Samples
-from lowrank_dpm.cluster import map_shared
+from lowrank_dpm.calibration.workers import Workers
 from lowrank_dpm.datasets import Sample
-from lowrank_dpm.model import Cascade, Component, ComponentCascade, Model
+from lowrank_dpm.model import Cascade, ComponentCascade, Model
 from lowrank_dpm.model.cascade import PLANES
 from lowrank_dpm.model.structure import MAX_ROOT_SIDE
 
@@ -27,31 +27,6 @@ _BEST_POSITIVES, _BEST_PEAKS, _MOST_SAMPLES = 4000, 500, 1000
 _COMPARED_RECALL = 0.98
 _FIRST_REACH = 8
 """For parts that move without limit, until it is seen how far they go."""
-
-
-@dataclass(frozen=True)
-class Workers:
-    """Where the work on pictures runs, and who hears of its progress."""
-
-    backend: str | Backend
-    threads: int
-    executor: Executor | None
-    progress: Callable[[str, int, int], None] | None
-
-    def map(
-        self, task: str, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]
-    ) -> list[Any]:
-        results = map_shared(function, shared, items, executor=self.executor, threads=self.threads)
-        return self.follow(task, results, len(items))
-
-    def follow(self, task: str, results: Iterable[Any], total: int) -> list[Any]:
-        tell = self.progress or (lambda *_: None)
-        tell(task, 0, total)
-        done = []
-        for result in results:
-            done.append(result)
-            tell(task, len(done), total)
-        return done
 
 
 class FamilyEvidence(NamedTuple):
@@ -79,58 +54,70 @@ def with_cascades(
     )
 
 
-def gather_evidence(
-    model: Model,
-    pictures: Sequence[Sample],
-    floor: float,
-    rank: float,
-    mu: float | None,
-    seed: int,
-    workers: Workers,
-) -> Evidence:
-    families = find_families(model)
-    leaders = [model.components[family[0]] for family in families]
-    reach = _FIRST_REACH if model.max_displacement is None else model.max_displacement
-    plain = [
-        roots.open_cascade(roots.truncated(roots.projected_root(c), 1), np.arange(len(c.parts)))
-        for c in leaders
-    ]
-    probe = Probe(with_cascades(model, families, plain, floor, reach), workers.backend)
+class Survey:
+    """What the exact search finds in the pictures. Any roots can then be traced against it."""
 
-    numbered = list(enumerate(pictures))
-    piloted = workers.map("Sampling scores", _pilot, (probe, seed), numbered[:_PILOT_PICTURES])
-    background = [
-        np.concatenate([terms[k] for terms in piloted for k in family]) for family in families
-    ]
-    levels = np.empty(len(model.components))
-    for family, terms in zip(families, background, strict=True):
-        levels[list(family)] = _level_of_interest(terms[:, 1].sum(axis=1), floor)
-    surveyor = Surveyor(probe, levels, len(pictures), seed)
-    findings = workers.map("Searching exactly", Surveyor.survey, surveyor, numbered)
-    pooled = [
-        FamilyFindings(
-            *map(np.concatenate, zip(*(found.families[k] for found in findings), strict=True))
+    def __init__(
+        self, model: Model, pictures: Sequence[Sample], floor: float, seed: int, workers: Workers
+    ) -> None:
+        self._model, self._pictures, self._floor, self._workers = model, pictures, floor, workers
+        self._families = families = find_families(model)
+        self._reach = _FIRST_REACH if model.max_displacement is None else model.max_displacement
+        leaders = [model.components[family[0]] for family in families]
+        self.original_roots = [roots.projected_root(component) for component in leaders]
+        probe = self._probe(
+            [
+                roots.open_cascade(roots.truncated(root, 1), np.arange(len(component.parts)))
+                for root, component in zip(self.original_roots, leaders, strict=True)
+            ]
         )
-        for k in range(len(families))
-    ]
+        numbered = list(enumerate(pictures))
+        piloted = workers.map("Sampling scores", _pilot, (probe, seed), numbered[:_PILOT_PICTURES])
+        background = [
+            np.concatenate([terms[k] for terms in piloted for k in family]) for family in families
+        ]
+        levels = np.empty(len(model.components))
+        for family, terms in zip(families, background, strict=True):
+            levels[list(family)] = _level_of_interest(terms[:, 1].sum(axis=1), floor)
 
-    backend = get_backend(workers.backend)
-    learning = (
-        _learn(c, found, rank, mu, backend) for c, found in zip(leaders, pooled, strict=True)
-    )
-    learned = workers.follow("Learning roots", learning, len(families))
-    cascades = [
-        roots.open_cascade(root, order_parts(np.concatenate([found.peak_terms, terms])[:, 0]))
-        for (root, _), found, terms in zip(learned, pooled, background, strict=True)
-    ]
-    if model.max_displacement is None:
-        reach = min(max(reach, *(found.farthest_move + 1 for found in findings)), MAX_ROOT_SIDE)
-    probe = Probe(with_cascades(model, families, cascades, floor, reach), workers.backend)
-    with_peaks = list(zip(pictures, _best_peaks(findings, families, floor), strict=True))
-    measured = workers.map("Tracing stages", _measure, probe, with_peaks)
-    samples = [Samples.join([each[k] for each in measured for k in family]) for family in families]
-    reports = [report for _, report in learned]
-    return Evidence(list(map(FamilyEvidence, families, cascades, samples, reports)), reach)
+        surveyor = Surveyor(probe, levels, len(pictures), seed)
+        findings = workers.map("Searching exactly", Surveyor.survey, surveyor, numbered)
+        self._peaks = _best_peaks(findings, families, floor)
+        self._pooled = [
+            FamilyFindings(*map(np.concatenate, zip(*of_family, strict=True)))
+            for of_family in zip(*(found.families for found in findings), strict=True)
+        ]
+        self._orders = [
+            order_parts(np.concatenate([found.peak_terms, terms])[:, 0])
+            for found, terms in zip(self._pooled, background, strict=True)
+        ]
+        if model.max_displacement is None:
+            farthest = max(found.farthest_move for found in findings)
+            self._reach = min(max(self._reach, farthest + 1), MAX_ROOT_SIDE)
+
+    def learn_roots(self, rank: float, mu: float | None) -> list[tuple[roots.Root, dict[str, Any]]]:
+        """Each family's root, and JSON values that tell how well it prunes."""
+        learn = partial(_learn, rank=rank, mu=mu, backend=get_backend(self._workers.backend))
+        learning = map(learn, self.original_roots, self._pooled)
+        return self._workers.follow("Learning roots", learning, len(self._families))
+
+    def trace(self, chosen: Sequence[tuple[roots.Root, dict[str, Any]]]) -> Evidence:
+        """Follow the samples through cascades that begin with these roots."""
+        chosen_roots, reports = zip(*chosen, strict=True)
+        cascades = list(map(roots.open_cascade, chosen_roots, self._orders))
+        items = list(zip(self._pictures, self._peaks, strict=True))
+        measured = self._workers.map("Tracing stages", _measure, self._probe(cascades), items)
+        samples = [
+            Samples.join([each[k] for each in measured for k in family])
+            for family in self._families
+        ]
+        return Evidence(
+            list(map(FamilyEvidence, self._families, cascades, samples, reports)), self._reach
+        )
+
+    def _probe(self, cascades: Sequence[ComponentCascade]) -> Probe:
+        model = with_cascades(self._model, self._families, cascades, self._floor, self._reach)
+        return Probe(model, self._workers.backend)
 
 
 def order_parts(terms: np.ndarray) -> np.ndarray:
@@ -187,9 +174,8 @@ def _pilot(shared: tuple[Probe, int], numbered: tuple[int, Sample]) -> list[np.n
 
 
 def _learn(
-    component: Component, found: FamilyFindings, rank: float, mu: float | None, backend: Backend
+    original: roots.Root, found: FamilyFindings, rank: float, mu: float | None, backend: Backend
 ) -> tuple[roots.Root, dict[str, Any]]:
-    original = roots.projected_root(component)
     unseen = np.arange(len(found.negatives)) % 5 == 0
     if min(len(found.positives), unseen.sum()) < roots.FEWEST_POSITIVES:
         return roots.truncated(original, max(round(rank * PLANES), 1)), {"learned": False}

@@ -12,9 +12,10 @@ import numpy as np
 
 from lowrank_dpm.backend import Backend
 from lowrank_dpm.calibration.check import Check, best_operating_point, check_held_out
-from lowrank_dpm.calibration.evidence import Evidence, Workers, gather_evidence, with_cascades
+from lowrank_dpm.calibration.evidence import Evidence, Survey, with_cascades
 from lowrank_dpm.calibration.pictures import Pictures, split_pictures
 from lowrank_dpm.calibration.thresholds import METHODS, Settings, reference_scores, set_thresholds
+from lowrank_dpm.calibration.workers import Workers
 from lowrank_dpm.model import Model, Rule
 from lowrank_dpm.model.loading import load_model
 from lowrank_dpm.model.structure import DEFAULT_FLOOR, MAX_ROOT_SIDE, MAX_SCORE
@@ -92,40 +93,37 @@ def run_calibration(
     model = load_model(model)
     split = split_pictures(data, model, label, np.random.default_rng(seed))
     workers = Workers(backend, threads or usable_cores(), executor, progress)
-    evidence = gather_evidence(model, split.fitted, floor, rank or DEFAULT_RANK, mu, seed, workers)
+    survey = Survey(model, split.fitted, floor, seed, workers)
+    evidence = survey.trace(survey.learn_roots(rank or DEFAULT_RANK, mu))
 
-    scores = np.concatenate([each.samples.scores for each in evidence.families])
-    labelled = np.concatenate([each.samples.labelled for each in evidence.families])
-    over_floor = scores > floor
-    trusted = min(
-        _TRUSTED_PER_PICTURE * len(split.fitted),
-        _TRUSTED_PER_DETECTION * (1 + int(over_floor.sum())),
-    )
-    weak, protected = reference_scores(scores, len(split.fitted), floor)
     tau, k = DEFAULT_TAU if tau is None else tau, k or DEFAULT_K
-    settings = Settings(floor, weak, protected, method, tau, k, trusted)
+    settings = settings_for(evidence, len(split.fitted), floor, method, tau, k)
     for thrift in _THRIFTS[method]:
         calibrated = with_thresholds(model, evidence, settings._replace(thrift=thrift))
-        check = check_held_out(calibrated, split.held_out, protected, workers)
+        check = check_held_out(calibrated, split.held_out, settings.protected, workers)
         if not _loses_too_much(check):
             break
     assert calibrated.cascade is not None
     cascade = replace(calibrated.cascade, saves_time=_saves_time(check, evidence))
     calibrated = replace(calibrated, cascade=cascade)
 
+    samples = [each.samples for each in evidence.families]
+    labelled = np.concatenate([each.labelled[each.scores > floor] for each in samples])
     record: dict[str, Any] = {
         "data": split.source,
         "pictures": len(split.fitted),
         "held_out": len(split.held_out),
-        "samples": int(over_floor.sum()),
-        "labelled": int((over_floor & labelled).sum()),
+        "samples": len(labelled),
+        "labelled": int(labelled.sum()),
         "settings": {"method": method, "tau": tau, "k": k, "seed": seed},
-        "weak": weak,
-        "protected": protected,
+        "weak": settings.weak,
+        "protected": settings.protected,
         "roots": [each.root_report for each in evidence.families],
         "among_best_scales": _among_best_scales(evidence, settings),
         "check": check.figures,
-        "warnings": list(_warnings(calibrated, evidence, trusted, thrift, len(split.held_out))),
+        "warnings": list(
+            _warnings(calibrated, evidence, settings.trusted, thrift, len(split.held_out))
+        ),
     }
     if chosen := best_operating_point(calibrated, split.labelled, workers):
         calibrated, record["f1"] = replace(calibrated, operating_point=chosen[0]), chosen[1]
@@ -133,6 +131,15 @@ def run_calibration(
         logging.getLogger("lowrank_dpm").warning(warning)
     provenance = model.provenance | {"calibration": record}
     return Calibration(replace(calibrated, provenance=provenance), check.speed_ups)
+
+
+def settings_for(
+    evidence: Evidence, pictures: int, floor: float, method: str, tau: int, k: int
+) -> Settings:
+    scores = np.concatenate([each.samples.scores for each in evidence.families])
+    detections = int(np.count_nonzero(scores > floor))
+    trusted = min(_TRUSTED_PER_PICTURE * pictures, _TRUSTED_PER_DETECTION * (1 + detections))
+    return Settings(floor, *reference_scores(scores, pictures, floor), method, tau, k, trusted)
 
 
 def with_thresholds(model: Model, evidence: Evidence, settings: Settings) -> Model:
