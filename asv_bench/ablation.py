@@ -145,9 +145,7 @@ def print_table(options: argparse.Namespace, test: dpm.Dataset) -> None:
                     counts[name, stop] += [survivors] * (number > 0)
 
     runs = len(pictures) * len(scanners)
-    print(
-        "| Search | Left after the root | Root | Projected parts | Full filters | Search, ms | mAP |"
-    )
+    print("| Search | Left after root | Root | Projected parts | Full filters | Search, ms | mAP |")
     print("| --- | --: | --: | --: | --: | --: | --: |")
     for name in options.rows:
         ends = [1000 * seconds[name, stop] / runs for stop in range(len(searches[name][0]))]

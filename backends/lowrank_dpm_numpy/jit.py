@@ -11,6 +11,7 @@ from typing import Any
 
 from numba import njit
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 import lowrank_dpm
@@ -45,6 +46,13 @@ def _source_digest(file: Path) -> str:
     return hashlib.sha256(source + "".join(imported).encode()).hexdigest()[:12]
 
 
+class _KernelCache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Skip Numba's loading of all it can compile: a third of start-up, and of no use here."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls. It releases the GIL."""
     # Numba notices changes to a kernel's own file only, but it names cache files by this.
@@ -52,7 +60,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     compiled = njit(nogil=True, **_OPTIONS)(function)
     # With no writable folder, each process compiles in memory.
     with contextlib.suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _KernelCache(function)
     return compiled
 
 

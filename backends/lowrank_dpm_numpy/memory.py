@@ -10,8 +10,8 @@ from lowrank_dpm_numpy.jit import inline
 from lowrank_dpm_numpy.simd_types import Pointer
 
 _CACHE_LINE = 64
-_KEPT_BYTES = 64 << 20
-"""Larger buffers are not kept, so that one huge picture does not hold memory for ever."""
+_KEPT_BYTES = 384 << 20
+"""Enough for a pass over 12 megapixels. Larger buffers are freed, not held for ever."""
 
 _scratch = threading.local()
 _spares: deque[np.ndarray] = deque(maxlen=8)
