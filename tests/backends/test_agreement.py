@@ -260,13 +260,12 @@ def test_solver(backend):
     pattern = np.einsum("py,px->pyx", rng.normal(0, 0.4, (3, 4)), rng.normal(0, 0.4, (3, 5)))
     examples = np.float32(rng.standard_normal((150, 3, 4, 5)) + np.multiply.outer(signs, pattern))
     weights = np.full(150, 1 / 150, np.float32)
+    problem = proximal.pose(examples, signs, weights, 0.05, tolerance=1e-10)
+    start = proximal.begin(problem, np.zeros((3, 4, 5), np.float32))
 
     def solve(on):
-        problem = proximal.pose(*map(on.asarray, (examples, signs, weights)), 0.05, tolerance=1e-10)
-        start = proximal.begin(problem, on.asarray(np.zeros((3, 4, 5), np.float32)))
-        point = on.iterate(proximal.step, proximal.should_continue, problem, start).point
-        point = proximal.Point(to_host(point.filter), float(point.bias), to_host(point.outputs))
-        return proximal.true_objective(proximal.pose(examples, signs, weights, 0.05), point)
+        end = on.iterate(proximal.step, proximal.should_continue, problem, start)
+        return proximal.true_objective(problem, end.point)
 
     expected = solve(ORACLE)
     assert expected < 0.5, "the objective is 1 at the start"
