@@ -52,7 +52,7 @@ def _describe_model(model: "Model") -> None:
         "smallest object": f"{model.min_size:.0f} pixels high; --min-size finds smaller ones",
         "operating point": f"{model.operating_point:.3g}",
         "floor": f"{model.floor:.3g}",
-        "calibrated": "no, so the search is exact" if model.cascade is None else "yes",
+        "calibrated": _calibration_state(model),
         "overlap": f"{model.overlap:g}",
         "cell size": counted(model.cell_size, "pixel"),
         "levels per octave": model.levels_per_octave,
@@ -74,6 +74,12 @@ def _describe_model(model: "Model") -> None:
         from lowrank_dpm.calibration import describe
 
         print_text(f"\n{describe(model)}")
+
+
+def _calibration_state(model: "Model") -> str:
+    if model.cascade is None:
+        return "no, so the search is exact"
+    return "yes" if model.cascade.saves_time else "yes, but the exact search is faster"
 
 
 def _flattened(tree: dict, prefix: str = "") -> list[tuple[str, str]]:
