@@ -51,6 +51,14 @@ def _stop(number: int, _: object) -> None:
 def _stop_again(unraisable: Any) -> None:
     """Python drops an exception in a finaliser or a C callback, and Numba runs many of both."""
     if isinstance(unraisable.exc_value, Stopped):
-        threading.Timer(_RETRY_SECONDS, signal.raise_signal, _received[:1]).start()
+        threading.Timer(_RETRY_SECONDS, _signal_main_thread).start()
     elif not _received:
         sys.__unraisablehook__(unraisable)
+
+
+def _signal_main_thread() -> None:
+    """On Unix, a signal to another thread would not end the main thread's wait."""
+    if hasattr(signal, "pthread_kill"):
+        signal.pthread_kill(threading.main_thread().ident or 0, _received[0])
+    else:
+        signal.raise_signal(_received[0])

@@ -70,10 +70,11 @@ def test_a_signal_is_not_lost_in_a_finaliser():
         "        signal.raise_signal(signal.SIGTERM)\n"
         "with ending_on_signals():\n"
         "    Unlucky()\n"
-        "    time.sleep(30)\n"
-        "    print('went on')"
+        "    time.sleep(1000)"
     )
-    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    ended = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=100
+    )
     assert (ended.returncode, ended.stdout, ended.stderr) == (-signal.SIGTERM, "", "")
 
 
