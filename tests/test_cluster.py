@@ -15,7 +15,7 @@ from tests.synthetic import random_model, random_picture
 from tests.workers import Counted, assert_same_detections, scaled
 
 
-@pytest.fixture(params=["none", "threads", "processes"])
+@pytest.fixture(scope="module", params=["none", "threads", "processes"])
 def executor(request):
     if request.param == "none":
         yield None
@@ -23,7 +23,7 @@ def executor(request):
         with ThreadPoolExecutor(2) as pool:
             yield pool
     else:
-        with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+        with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
             yield pool
 
 
