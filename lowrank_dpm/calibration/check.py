@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lowrank_dpm.calibration.pictures import read_shrunk
+from lowrank_dpm.calibration.thresholds import Settings
 from lowrank_dpm.calibration.workers import Workers
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.detections import Detections, Survivors
@@ -21,7 +22,7 @@ SCORE_SLACK = 0.1
 
 class Check(NamedTuple):
     figures: dict[str, Any]
-    """JSON values that the same pictures always give."""
+    """JSON values that the same pictures always give. Counts are of detections over each level."""
     speed_ups: dict[str, float]
 
 
@@ -40,7 +41,7 @@ def _run_all(detectors: Sequence[Detector], sample: Sample) -> list[tuple[Detect
 
 
 def check_held_out(
-    model: Model, pictures: Sequence[Sample], protected_score: float, workers: Workers
+    model: Model, pictures: Sequence[Sample], settings: Settings, workers: Workers
 ) -> Check:
     if not pictures:
         return Check({}, {})
@@ -50,16 +51,17 @@ def check_held_out(
     ]
     runs = workers.map("Checking on held-out pictures", _run_all, detectors, pictures)
     exact = [run[0][0] for run in runs]
-    protected = np.concatenate([found.scores for found in exact]) > protected_score
-    figures: dict[str, Any] = {"detections": len(protected), "protected": int(protected.sum())}
+    scores = np.concatenate([found.scores for found in exact])
+    levels = sorted({settings.floor, settings.weak, settings.protected})
+    over = scores > np.array(levels)[:, None]
+    figures: dict[str, Any] = {"levels": levels, "exact": over.sum(axis=1).tolist()}
     speed_ups = {}
     for index, search in enumerate(CASCADES, 1):
         fast = [run[index][0] for run in runs]
         is_kept = np.concatenate(list(map(kept, exact, fast)))
         counts = Survivors.total([counts for found in fast for counts in found.survivors if counts])
         figures[search] = {
-            "kept": int(is_kept.sum()),
-            "protected_kept": int(is_kept[protected].sum()),
+            "kept": (over & is_kept).sum(axis=1).tolist(),
             "survivors": (np.r_[counts.entered[0], counts.left] / len(runs)).round(1).tolist(),
         }
         # The median is not swayed by a first call that compiles.

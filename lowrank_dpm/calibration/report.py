@@ -45,20 +45,13 @@ def _roots(roots: list[dict[str, Any]]) -> Iterator[str]:
 def _held_out(record: dict[str, Any], speed_ups: Mapping[str, float]) -> Iterator[str]:
     if not (figures := record["check"]):
         return
-    yield (
-        f"On {record['held_out']} held-out pictures the exact search has {figures['detections']} "
-        f"detections, {figures['protected']} of them over {record['protected']:.2f}:"
-    )
+    counted = zip(figures["exact"], figures["levels"], strict=True)
+    listed = ", ".join(f"{count} over {level:.2f}" for count, level in counted)
+    yield f"Exact detections on {record['held_out']} held-out pictures: {listed}."
     for search in CASCADES:
         own = figures[search]
-        shares = [
-            f"{own[count] / figures[total]:.1%} of {name}"
-            for count, total, name in [
-                ("kept", "detections", "all"),
-                ("protected_kept", "protected", "those"),
-            ]
-            if figures[total]
-        ]
-        speed = f", {speed_ups[search]:.1f} times as fast" if search in speed_ups else ""
-        yield f"  {search}: keeps {' and '.join(shares) or 'none to keep'}{speed}"
+        pairs = zip(own["kept"], figures["exact"], strict=True)
+        shares = ", ".join(f"{kept / total:.0%}" if total else "-" for kept, total in pairs)
+        speed = f"; {speed_ups[search]:.1f} times as fast" if search in speed_ups else ""
+        yield f"  {search}: keeps {shares}{speed}"
         yield "    survivors per stage: " + " ".join(f"{count:.0f}" for count in own["survivors"])

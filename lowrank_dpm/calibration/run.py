@@ -100,7 +100,7 @@ def run_calibration(
     settings = settings_for(evidence, len(split.fitted), floor, method, tau, k)
     for thrift in _THRIFTS[method]:
         calibrated = with_thresholds(model, evidence, settings._replace(thrift=thrift))
-        check = check_held_out(calibrated, split.held_out, settings.protected, workers)
+        check = check_held_out(calibrated, split.held_out, settings, workers)
         if not _loses_too_much(check):
             break
     assert calibrated.cascade is not None
@@ -116,8 +116,6 @@ def run_calibration(
         "samples": len(labelled),
         "labelled": int(labelled.sum()),
         "settings": {"method": method, "tau": tau, "k": k, "seed": seed},
-        "weak": settings.weak,
-        "protected": settings.protected,
         "roots": [each.root_report for each in evidence.families],
         "among_best_scales": _among_best_scales(evidence, settings),
         "check": check.figures,
@@ -173,8 +171,8 @@ def _check_options(**given: Any) -> None:
 def _loses_too_much(check: Check) -> bool:
     if not check.figures:
         return False
-    protected = check.figures["protected"]
-    lost = protected - check.figures[DEFAULT_CASCADE]["protected_kept"]
+    protected = check.figures["exact"][-1]
+    lost = protected - check.figures[DEFAULT_CASCADE]["kept"][-1]
     return bool(lost > 1 + _TOLERATED_LOSS * protected)
 
 
