@@ -182,20 +182,24 @@ def _learn(
     positives = found.positives[np.argsort(-found.positive_scores, kind="stable")[:_BEST_POSITIVES]]
     peak_scores = found.peak_terms[:, 1].sum(axis=1)
     peaks = found.peak_windows[np.argsort(-peak_scores, kind="stable")[:_BEST_PEAKS]]
-    root, mu, objective = roots.learn_root(
+    root, found_mu, objective = roots.learn_root(
         original, positives, found.negatives[~unseen], rank, mu, backend
     )
+    plain = roots.truncated(original, root.terms)
     pruned = {
         name: roots.pruned_share(each, peaks, found.negatives[unseen], _COMPARED_RECALL)
         for name, each in [
             ("learned", root),
-            ("truncated", roots.truncated(original, root.terms)),
+            ("truncated", plain),
             ("dense", original),
         ]
     }
+    # From a few pictures, the root may learn those scenes rather than the object.
+    if mu is None and pruned["truncated"] > pruned["learned"]:
+        return plain, {"learned": False}
     return root, {
         "learned": True,
-        "mu": mu,
+        "mu": found_mu,
         "objective": objective,
         "recall": _COMPARED_RECALL,
         "pruned": pruned,

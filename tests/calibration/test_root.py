@@ -5,8 +5,9 @@ from numpy.testing import assert_allclose
 import lowrank_dpm as dpm
 from lowrank_dpm.calibration import root as roots
 from lowrank_dpm.calibration.basis import fit_basis, mirrored_planes, shared_basis
-from lowrank_dpm.calibration.evidence import order_parts
+from lowrank_dpm.calibration.evidence import _learn, order_parts
 from lowrank_dpm.calibration.families import find_families
+from lowrank_dpm.calibration.survey import FamilyFindings
 from lowrank_dpm.features.hog import mirrored
 from lowrank_dpm.features.projection import PLANE_SCALES
 from tests.stages import ORACLE
@@ -82,3 +83,13 @@ def test_parts_that_vary_most_come_first():
     terms = np.random.default_rng(0).normal(0, [1, 0.1, 2, 0.5], (500, 4))
     assert order_parts(terms).tolist() == [1, 2, 0]
     assert order_parts(terms[:0]).tolist() == [0, 1, 2]
+
+
+def test_a_root_that_learned_only_its_own_pictures_is_not_used(task):
+    original, _, windows = task
+    ranked = windows[np.argsort(-original.responses(windows))]
+    peak_terms = np.zeros((200, 2, 1))
+    found = FamilyFindings(windows[:400], ranked[200:], ranked[:200], np.zeros(400), peak_terms)
+    root, report = _learn(original, found, 3, None, ORACLE)
+    assert not report["learned"]
+    assert_allclose(root.weights, roots.truncated(original, root.terms).weights)
