@@ -195,7 +195,7 @@ def _learn(
         ]
     }
     # From a few pictures, the root may learn those scenes rather than the object.
-    if mu is None and pruned["truncated"] > pruned["learned"]:
+    if mu is None and len(positives) < _BEST_POSITIVES and pruned["truncated"] > pruned["learned"]:
         return plain, {"learned": False}
     return root, {
         "learned": True,
