@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import lowrank_dpm as dpm
+from lowrank_dpm.boxes import clip, suppress
 from lowrank_dpm.evaluation import score_detections
 from lowrank_dpm.model import CASCADES
 
@@ -39,29 +40,27 @@ def dlib_faces() -> Detect:
 
 
 def opencv_people() -> Detect:
-    """Every window over a low threshold, cut to the person in it and suppressed as ours are."""
+    """Every window over a low threshold, cut to the person in it and suppressed as ours are.
+
+    The border lets it find people who fill the picture. Of six settings, these suited it best.
+    """
     import cv2
 
-    from lowrank_dpm.boxes import suppress
-
     cv2.setNumThreads(1)
-    hog = cv2.HOGDescriptor()
+    hog, border = cv2.HOGDescriptor(), 64
     hog.setSVMDetector(cv2.HOGDescriptor_getDefaultPeopleDetector())
 
     def detect(pixels: np.ndarray) -> Any:
+        padded = np.pad(pixels[..., ::-1], ((border, border), (border, border), (0, 0)), "edge")
         windows, weights = hog.detectMultiScale(
-            np.ascontiguousarray(pixels[..., ::-1]),
-            hitThreshold=-0.5,
-            winStride=(8, 8),
-            padding=(32, 32),
-            scale=1.05,
-            groupThreshold=0,
+            padded, hitThreshold=-0.5, winStride=(8, 8), scale=1.05, groupThreshold=0
         )
         order = np.argsort(-np.ravel(weights))
-        corners, sides = np.hsplit(np.reshape(windows, (-1, 4))[order].astype(float), 2)
-        margins = sides * (12 / 64, 16 / 128)
-        boxes = np.hstack([corners + margins, corners + sides - margins])
-        kept = suppress(boxes, 0.5)
+        corners, sides = np.hsplit(np.reshape(windows, (-1, 4))[order] - (border, border, 0, 0), 2)
+        margins = sides * (14 / 64, 16 / 128)
+        people = np.hstack([corners + margins, corners + sides - margins])
+        boxes, inside = clip(people, pixels.shape[:2])
+        kept = np.flatnonzero(inside)[suppress(boxes[inside], 0.4)]
         return SimpleNamespace(boxes=boxes[kept], scores=np.ravel(weights)[order][kept])
 
     return detect

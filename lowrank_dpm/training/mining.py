@@ -125,6 +125,5 @@ def _varied(searcher: Searcher, hits: Hits, most: int) -> np.ndarray:
         return best
     repeated = np.ones(len(best), bool)
     windows = searcher.window_boxes(hits.where(best))
-    # Suppression takes no negative coordinates.
-    repeated[searcher.backend.suppress(windows - windows.min(), _SIMILAR)] = False
+    repeated[searcher.backend.suppress(windows, _SIMILAR)] = False
     return best[np.argsort(repeated, kind="stable")[:most]]

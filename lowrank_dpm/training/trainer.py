@@ -118,7 +118,8 @@ def train(
             executor=executor,
             progress=progress,
         )
-    # Calibration sets one too, but from the pictures that were trained on.
+        # Its operating point, and the F1 there, come from pictures that were trained on.
+        model.provenance["calibration"].pop("f1", None)
     return replace(model, operating_point=operating_point)
 
 

@@ -67,6 +67,7 @@ def test_four_photographs_of_faces_give_a_calibrated_detector(shared, tmp_path, 
     monkeypatch.chdir(tmp_path)
     faces = dpm.train(shared / "data/imglab-faces/training.xml", "face", threads=2)
     assert faces.cascade is not None and faces.min_size < 40
+    assert "f1" not in faces.provenance["calibration"]
     hits, false = outcomes(faces, dpm.load_dataset(shared / "data/imglab-faces/testing.xml"))
     assert hits >= 23 and false <= 2
 
