@@ -106,7 +106,7 @@ def train(
 
     operating_point, held_out = choose_operating_point(problem, learners, make_model, workers)
     del learners, learner
-    model = replace(make_model(templates), provenance=_provenance(problem, templates, held_out))
+    model = replace(make_model(templates), provenance=_provenance(problem, held_out))
     if cascade:
         model = lowrank_dpm.calibrate(
             model,
@@ -123,10 +123,8 @@ def train(
     return replace(model, operating_point=operating_point)
 
 
-def _provenance(
-    problem: Problem, templates: list[Component], held_out: dict[str, Any] | None
-) -> dict[str, Any]:
-    chosen = {"components": len(templates), "c": float(f"{problem.c:.3g}")}
+def _provenance(problem: Problem, held_out: dict[str, Any] | None) -> dict[str, Any]:
+    chosen = {"components": int(problem.grouping.groups.max()) + 1, "c": float(f"{problem.c:.3g}")}
     return {
         "source": f"trained by lowrank-dpm {lowrank_dpm.__version__}",
         "training": {
