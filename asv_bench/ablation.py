@@ -108,7 +108,7 @@ def measure_accuracy(options: argparse.Namespace, test: dpm.Dataset) -> None:
         print(name, f"{100 * fmean(json.loads(path.read_text()).values()):.2f}", flush=True)
 
 
-def _searches(row: Row, model: dpm.Model, backend: Backend) -> list[Callable]:
+def stopped_searches(row: Row, model: dpm.Model, backend: Backend) -> list[Callable]:
     """Searches that stop after the root, after the projected parts, and at the end."""
     if row.search == "exact":
         return [backend.exact_search(model)]
@@ -125,7 +125,8 @@ def print_table(options: argparse.Namespace, test: dpm.Dataset) -> None:
     scanners = [Scanner(model) for model in models_of(ROWS["exact"], options.folder)]
     searches = {
         name: [
-            _searches(ROWS[name], model, backend) for model in models_of(ROWS[name], options.folder)
+            stopped_searches(ROWS[name], model, backend)
+            for model in models_of(ROWS[name], options.folder)
         ]
         for name in options.rows
     }
