@@ -5,8 +5,9 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -15,6 +16,7 @@ from distributed import Client, Worker, WorkerPlugin, get_worker
 from lowrank_dpm.threads import in_order
 
 _RECOUNT_SECONDS = 2.0
+_WATCH_SECONDS = 0.5
 _TRIES = 3
 _plugins: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
@@ -78,9 +80,18 @@ def map_on_dask(
 
     try:
         _send(client, plugin, _SharedValue(shared))
-        yield from in_order(submit, items, _Limit(client))
+        yield from in_order(submit, items, _Limit(client), partial(_result, client))
     finally:
         _release(client, plugin)
+
+
+def _result(client: Client, future: Future[Any]) -> Any:
+    """Dask never ends a task that was submitted just as its scheduler went away."""
+    while not future.done():
+        if client.status != "running":
+            raise ConnectionError("the Dask client has lost its scheduler")
+        wait([future], _WATCH_SECONDS)
+    return future.result()
 
 
 def _send(client: Client, plugin: str, value: _SharedValue) -> None:

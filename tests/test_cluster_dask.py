@@ -6,7 +6,9 @@ import os
 import signal
 import socket
 import threading
+from concurrent.futures import Future
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask
 import pytest
@@ -205,3 +207,8 @@ def test_losing_the_scheduler_is_one_line(command, midway, monkeypatch):
         ended = command(f"detect -m thing.npz images -o results.csv --scheduler {address}")
     ended.assert_refused(f"lost the Dask scheduler at {address}")
     assert not Path("results.csv").exists()
+
+
+def test_a_task_that_dask_forgot_is_not_waited_for():
+    with pytest.raises(ConnectionError, match="lost its scheduler"):
+        cluster_dask._result(SimpleNamespace(status="connecting"), Future())
