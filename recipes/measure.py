@@ -76,7 +76,9 @@ class Benchmark(NamedTuple):
 
 VOC = Benchmark("test", "voc2007", False, {})
 BENCHMARKS = {
-    "face": Benchmark("9-10", "all-point", True, {"threshold": -1, "min_size": 40}, dlib_faces),
+    "face": Benchmark(
+        "9-10", "all-point", True, {"threshold": -1, "min_size": 40, "overlap": 0.3}, dlib_faces
+    ),
     "pedestrian": Benchmark(None, "caltech", True, {"threshold": -1.1}, opencv_people),
 }
 

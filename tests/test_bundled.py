@@ -1,0 +1,50 @@
+"""The models and the picture that ship in the package."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import lowrank_dpm as dpm
+from lowrank_dpm.evaluation.matching import iou
+from lowrank_dpm.model.loading import BUNDLED, bundled_names
+
+NAMES = ["car", "face", "pedestrian", "person"]
+ASTRONAUT_FACE = np.array([[172.0, 78, 270, 176]])
+
+
+def test_every_bundled_model_has_a_card():
+    cards = (BUNDLED.parents[1] / "docs/models.md").read_text()
+    assert bundled_names() == NAMES
+    assert all(f"## `{name}`" in cards for name in NAMES)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_bundled_model_is_small_calibrated_and_tells_its_origin(name):
+    model = dpm.load_model(name)
+    assert (BUNDLED / f"{name}.npz").stat().st_size < 1_000_000
+    assert model.label == name and model.cascade is not None
+    assert model.floor <= -1.1 < model.operating_point
+    assert "VOC2007" in model.provenance["training"]["data"]
+
+
+@pytest.mark.parametrize("degrees", [0, -35, 35])
+def test_the_astronauts_face_is_found_upright_and_tilted(degrees):
+    with Image.open(BUNDLED / "astronaut.jpg") as picture:
+        turned = picture.rotate(degrees, Image.Resampling.BILINEAR, center=(221, 127))
+    found = dpm.Detector("face").detect(turned)
+    assert iou(found.boxes[:1], ASTRONAUT_FACE) > 0.6 and found.scores[0] > 1
+
+
+def test_faces_in_other_photographs_are_found_at_the_default_threshold(shared):
+    data = dpm.load_dataset(shared / "data/imglab-faces/testing.xml")
+    detector = dpm.Detector("face", min_size=40, threshold=dpm.load_model("face").operating_point)
+    (curve,) = dpm.evaluate(detector, data).curves.values()
+    assert curve.hits.sum() >= 24 and (~curve.hits).sum() <= 2
+
+
+@pytest.mark.parametrize(("name", "least"), [("car", 0.5), ("person", 0.3)])
+def test_voc_objects_are_found(shared, name, least):
+    """A check against damage, on too few pictures to measure accuracy."""
+    data = dpm.load_dataset(shared / "data/VOC2007", "trainval")
+    some = data[[index for index, sample in enumerate(data) if name in sample.labels][:30]]
+    assert dpm.evaluate(dpm.Detector(name), some).ap[name] > least
