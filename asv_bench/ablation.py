@@ -74,7 +74,7 @@ def calibrate(
             roots = [truncated(root, round(run.DEFAULT_RANK * PLANES)) for root in roots]
         evidence = survey.trace([(root, {}) for root in roots])
         settings = run.settings_for(
-            evidence, len(pictures), DEFAULT_FLOOR, "budget", run.DEFAULT_TAU, run.DEFAULT_K
+            model, evidence, len(pictures), DEFAULT_FLOOR, "budget", run.DEFAULT_TAU, run.DEFAULT_K
         )
         run.with_thresholds(model, evidence, settings).save(path)
 

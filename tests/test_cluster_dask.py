@@ -85,7 +85,7 @@ def midway(monkeypatch):
         monkeypatch.setattr(
             cluster_dask,
             "in_order",
-            lambda submit, items, limit: in_order(submit, watched(items), limit),
+            lambda submit, items, *rest: in_order(submit, watched(items), *rest),
         )
 
     return arrange

@@ -14,7 +14,13 @@ from lowrank_dpm.backend import Backend
 from lowrank_dpm.calibration.check import Check, best_operating_point, check_held_out
 from lowrank_dpm.calibration.evidence import Evidence, Survey, with_cascades
 from lowrank_dpm.calibration.pictures import Pictures, split_pictures
-from lowrank_dpm.calibration.thresholds import METHODS, Settings, reference_scores, set_thresholds
+from lowrank_dpm.calibration.thresholds import (
+    AMPLE_TRUST,
+    METHODS,
+    Settings,
+    reference_scores,
+    set_thresholds,
+)
 from lowrank_dpm.calibration.workers import Workers
 from lowrank_dpm.model import Model, Rule
 from lowrank_dpm.model.loading import load_model
@@ -97,7 +103,7 @@ def run_calibration(
     evidence = survey.trace(survey.learn_roots(rank or DEFAULT_RANK, mu))
 
     tau, k = DEFAULT_TAU if tau is None else tau, k or DEFAULT_K
-    settings = settings_for(evidence, len(split.fitted), floor, method, tau, k)
+    settings = settings_for(model, evidence, len(split.fitted), floor, method, tau, k)
     for thrift in _THRIFTS[method]:
         calibrated = with_thresholds(model, evidence, settings._replace(thrift=thrift))
         check = check_held_out(calibrated, split.held_out, settings, workers)
@@ -132,12 +138,13 @@ def run_calibration(
 
 
 def settings_for(
-    evidence: Evidence, pictures: int, floor: float, method: str, tau: int, k: int
+    model: Model, evidence: Evidence, pictures: int, floor: float, method: str, tau: int, k: int
 ) -> Settings:
     scores = np.concatenate([each.samples.scores for each in evidence.families])
     detections = int(np.count_nonzero(scores > floor))
     trusted = min(_TRUSTED_PER_PICTURE * pictures, _TRUSTED_PER_DETECTION * (1 + detections))
-    return Settings(floor, *reference_scores(scores, pictures, floor), method, tau, k, trusted)
+    weak, protected = reference_scores(scores, pictures, floor, model.operating_point)
+    return Settings(floor, weak, protected, method, tau, k, trusted)
 
 
 def with_thresholds(model: Model, evidence: Evidence, settings: Settings) -> Model:
@@ -208,12 +215,12 @@ def _warnings(
     unpruned = [
         k for k, each in enumerate(model.cascade.components) if np.isinf(each.thresholds).all()
     ]
-    fewest = min(trusted, *(len(each.samples.scores) for each in evidence.families))
+    fewest = min(len(each.samples.scores) for each in evidence.families)
     if thrift < 1:
         yield "The first thresholds lost detections on the held-out pictures, so were loosened."
     if unpruned:
         yield f"Too few samples to prune components {unpruned}: give more, varied pictures."
-    elif fewest < _AMPLE_SAMPLES:
+    elif fewest < _AMPLE_SAMPLES or trusted < AMPLE_TRUST:
         yield "Few samples, so the cascades prune less than they could: give more pictures."
     if not model.cascade.saves_time:
         yield "So little is pruned that the exact search is faster; search='auto' will use that."

@@ -20,6 +20,9 @@ PROTECTED_MARGIN = 0.4
 CROWDED_MARGIN = 0.2
 """The weak score is the floor, or up to this much more where blank areas reach the floor."""
 _WEAK_PER_PICTURE, _PROTECTED_PER_PICTURE = 3, 0.1
+_UNDER_OPERATING_POINT = 0.1
+AMPLE_TRUST = 1500
+"""With fewer trusted samples, the budgets shrink in proportion."""
 FEWEST_SAMPLES = 20
 """With fewer distinct ones, nothing is pruned."""
 _LONGEST_MOVE = 0.6
@@ -73,7 +76,9 @@ class Settings(NamedTuple):
     thrift: float = 1.0
 
 
-def reference_scores(scores: np.ndarray, pictures: int, floor: float) -> tuple[float, float]:
+def reference_scores(
+    scores: np.ndarray, pictures: int, floor: float, operating_point: float
+) -> tuple[float, float]:
     """The weak and the protected score, by how often a model's detections reach them.
 
     Models differ widely in the spread of their scores: some put every picture's edge over -1.1.
@@ -84,7 +89,12 @@ def reference_scores(scores: np.ndarray, pictures: int, floor: float) -> tuple[f
         for rate in (_WEAK_PER_PICTURE, _PROTECTED_PER_PICTURE)
     )
     weak = np.clip(weak, floor, floor + CROWDED_MARGIN)
-    return float(weak), float(np.clip(protected, weak, floor + PROTECTED_MARGIN))
+    protected = np.clip(protected, weak, floor + PROTECTED_MARGIN)
+    # What `detect` shows by default must be safe, however often the model finds it.
+    highest = operating_point - _UNDER_OPERATING_POINT
+    return float(max(min(weak, highest - CROWDED_MARGIN), floor)), float(
+        max(min(protected, highest), floor)
+    )
 
 
 def rule_shares(search: str, parts: int, tau: int) -> np.ndarray:
@@ -135,6 +145,7 @@ def _by_budget(
     thresholds = np.full(shares.shape, -np.inf)
     if len(samples.scores) < FEWEST_SAMPLES:
         return thresholds
+    thrift = settings.thrift * min(settings.trusted / AMPLE_TRUST, 1)
     targets = settings.weak, settings.protected
     confident = samples.scores > settings.protected + np.where(
         samples.labelled, 0, PROTECTED_MARGIN / 2
@@ -147,12 +158,10 @@ def _by_budget(
             [_moved(values, samples.scores, target, settings.trusted) for target in targets]
         )
         if rule in _RIVAL_MISSES:
-            share = (
-                settings.thrift * _RIVAL_MISSES[rule] * shares[stage, rule] / shares[:, rule].sum()
-            )
+            share = thrift * _RIVAL_MISSES[rule] * shares[stage, rule] / shares[:, rule].sum()
             threshold = low_quantile(moved[0, alive[0]], share, settings.trusted)
         else:
-            share = settings.thrift * shares[stage, rule] / shares[:, score_rules].sum()
+            share = thrift * shares[stage, rule] / shares[:, score_rules].sum()
             threshold = min(
                 *(
                     low_quantile(row[kept], share * allowed, settings.trusted)

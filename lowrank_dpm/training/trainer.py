@@ -106,7 +106,8 @@ def train(
 
     operating_point, held_out = choose_operating_point(problem, learners, make_model, workers)
     del learners, learner
-    model = replace(make_model(templates), provenance=_provenance(problem, held_out))
+    provenance = _provenance(problem, held_out)
+    model = replace(make_model(templates), operating_point=operating_point, provenance=provenance)
     if cascade:
         model = lowrank_dpm.calibrate(
             model,

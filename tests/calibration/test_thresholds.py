@@ -85,5 +85,13 @@ def test_repeated_samples_count_once():
 
 
 def test_reference_scores_follow_a_crowded_floor_only_so_far():
-    assert thresholds.reference_scores(np.array([]), 10, -1.1) == (-1.1, -1.1)
-    assert thresholds.reference_scores(np.full(999, 2.0), 10, -1.1) == pytest.approx((-0.9, -0.7))
+    assert thresholds.reference_scores(np.array([]), 10, -1.1, 0) == (-1.1, -1.1)
+    assert thresholds.reference_scores(np.full(999, 2.0), 10, -1.1, 0) == pytest.approx(
+        (-0.9, -0.7)
+    )
+
+
+def test_what_detect_shows_by_default_is_protected():
+    crowded = np.full(999, 2.0)
+    assert thresholds.reference_scores(crowded, 10, -1.1, -0.8) == pytest.approx((-1.1, -0.9))
+    assert thresholds.reference_scores(crowded, 10, -1.1, -5) == (-1.1, -1.1)
