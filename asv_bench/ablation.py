@@ -44,7 +44,6 @@ class Row(NamedTuple):
 ROWS = {
     "flex3d": Row("`flex3d`", "flex3d"),
     "neighborhood": Row("`neighborhood`", "neighborhood"),
-    "negative": Row("without semi-negative pruning", "neighborhood", without=Rule.SEMI_NEGATIVE),
     "positive": Row("without semi-positive pruning", "neighborhood", without=Rule.SEMI_POSITIVE),
     "cascade": Row("without both: `cascade`", "cascade"),
     "deformation": Row("without deformation pruning", "neighborhood", without=Rule.DEFORMATION),
