@@ -13,10 +13,10 @@ THREADS = (1, 2)
 
 
 def object_contenders(models: Sequence[Model], searches: Sequence[str]) -> Iterator[Contender]:
-    """Each model alone and all at once, under the searches they support; and their pyramid."""
+    """Each model alone and all at once, under the searches they support; and a pyramid."""
     if models:
         yield timed(
-            Row(tasks.FEATURES, US), dpm.Detector(models, search="exact", threads=1).pyramid
+            Row(tasks.FEATURES, US), dpm.Detector(models[0], search="exact", threads=1).pyramid
         )
     for search in searches:
         able = [model for model in models if _supports(model, search, tasks.THRESHOLD)]

@@ -41,7 +41,7 @@ from lowrank_dpm_numpy.living import (
     sheet_of,
     survivor_at,
 )
-from lowrank_dpm_numpy.memory import aligned, fill, scratch
+from lowrank_dpm_numpy.memory import aligned, fill, once_per_thread, scratch
 from lowrank_dpm_numpy.projected_stage import (
     Canvas,
     ProjectedParts,
@@ -352,8 +352,10 @@ class CascadeSearch:
         sheets, sizes = self._lay_out(pyramid, scan)
         counts = np.zeros((len(sheets), 2 * self._most_parts + 2, _RULES + 1), np.int64)
 
+        own_buffers = once_per_thread(lambda: _buffers(sizes))
+
         def search(index: int) -> np.ndarray:
-            buffers = _buffers(sizes)
+            buffers = own_buffers()
             found = _run(
                 arrays,
                 sheets[index],

@@ -2,12 +2,17 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from lowrank_dpm_numpy.jit import inline
 from lowrank_dpm_numpy.simd_types import Pointer
+
+Made = TypeVar("Made")
 
 _CACHE_LINE = 64
 _KEPT_BYTES = 384 << 20
@@ -37,6 +42,12 @@ def scratch(name: str, count: int, dtype: DTypeLike) -> np.ndarray:
         if buffer.nbytes <= _KEPT_BYTES:
             vars(_scratch)[name] = buffer
     return buffer
+
+
+def once_per_thread(make: Callable[[], Made]) -> Callable[[], Made]:
+    """For scratch that serves all a thread's tasks: asking for it again would hold the GIL."""
+    made = cache(lambda _: make())
+    return lambda: made(threading.get_ident())
 
 
 class Lease:

@@ -24,7 +24,7 @@ from lowrank_dpm_numpy.layout import (
     TILE_ROWS,
     feature_grid,
 )
-from lowrank_dpm_numpy.memory import Lease, scratch
+from lowrank_dpm_numpy.memory import Lease, once_per_thread, scratch
 from lowrank_dpm_numpy.projection import project_band
 from lowrank_dpm_numpy.resize import (
     Picture,
@@ -45,6 +45,7 @@ class _Tables(NamedTuple):
     feature_cells: int
     projected_cells: int
     widest_level: int
+    most_gradients: int
 
 
 @lru_cache(maxsize=128)
@@ -66,7 +67,11 @@ def _tables(plan: PyramidPlan) -> _Tables:
         for chain in plan.chains
     ]
     levels = np.stack([rows, columns, origins, projected_origins, cell_sizes], axis=1)
-    return _Tables(levels, chains, cells, projected_cells, int(columns.max(initial=0)))
+    used = (picture for chain in plan.chains for picture in chain if picture.levels)
+    gradients = max(
+        (picture.rows * gradient_stride(picture.columns) for picture in used), default=0
+    )
+    return _Tables(levels, chains, cells, projected_cells, int(columns.max(initial=0)), gradients)
 
 
 @kernel
@@ -101,6 +106,19 @@ def _build_chain(
             compute_level(gradients, level[CELL_SIZE], grid, address(votes))
 
 
+def _chain_buffers(tables: _Tables, original_columns: int) -> tuple[np.ndarray, ...]:
+    """Scratch for any chain. The first has the largest picture."""
+    rows, columns = tables.chains[0][0, :2].tolist()
+    return (
+        scratch("pixels", picture_bytes(rows, columns), np.uint8),
+        scratch("other pixels", picture_bytes((rows + 1) // 2, (columns + 1) // 2), np.uint8),
+        scratch("taps", resize_scratch_size(max(columns, original_columns), columns), np.int32),
+        scratch("orientations", tables.most_gradients, np.uint8),
+        scratch("magnitudes", tables.most_gradients, np.float32),
+        scratch("votes", hog_scratch_size(tables.widest_level), np.float32),
+    )
+
+
 class PackedPyramid(Sequence[np.ndarray]):
     """All levels in one buffer, as `layout` describes. Indexing gives a plain copy of a level."""
 
@@ -121,21 +139,10 @@ class PackedPyramid(Sequence[np.ndarray]):
         original = scratch("original", picture_bytes(*shape), np.uint8)
         _split(image, original)
 
+        own_buffers = once_per_thread(lambda: _chain_buffers(pyramid._tables, shape[1]))
+
         def build_chain(chain: np.ndarray) -> None:
-            rows, columns = chain[0, :2].tolist()
-            half = picture_bytes((rows + 1) // 2, (columns + 1) // 2)
-            # Gradients are needed from the first picture that has a level.
-            used_rows, used_columns = next(entry[:2] for entry in chain.tolist() if entry[3])
-            pixels = used_rows * gradient_stride(used_columns)
-            buffers = (
-                scratch("pixels", picture_bytes(rows, columns), np.uint8),
-                scratch("other pixels", half, np.uint8),
-                scratch("taps", resize_scratch_size(max(columns, shape[1]), columns), np.int32),
-                scratch("orientations", pixels, np.uint8),
-                scratch("magnitudes", pixels, np.float32),
-                scratch("votes", hog_scratch_size(pyramid._tables.widest_level), np.float32),
-            )
-            _build_chain(original, shape, chain, pyramid.levels, pyramid.features, buffers)
+            _build_chain(original, shape, chain, pyramid.levels, pyramid.features, own_buffers())
 
         map_all(build_chain, pyramid._tables.chains, threads)
         return pyramid

@@ -67,7 +67,7 @@ class Scanner:
         self._finest_native = -per_octave if model.extra_octave else 0
         self._windows = np.array([component.window for component in model.components])
         self._has_parts = np.array([len(component.parts) > 0 for component in model.components])
-        self._any_parts = bool(self._has_parts.any())
+        self._known_levels: dict[tuple[int, int], tuple[Level, Level]] = {}
         self._offsets = np.array([c.bias + c.scale_prior for c in model.components], np.float32)
         # A part rests on row 2 * y + 1 + anchor, and `_bounds` keeps that inside the padding.
         rests = [c.anchors + 1 if len(c.parts) else np.zeros((1, 2), int) for c in model.components]
@@ -115,12 +115,18 @@ class Scanner:
 
     def levels(self, step: int, steps_per_octave: int) -> tuple[Level, Level]:
         """The root's level and the parts' level at a step, in a plan's finer steps."""
+        key = step, steps_per_octave
+        if key not in self._known_levels:
+            self._known_levels[key] = self._find_levels(*key)
+        return self._known_levels[key]
+
+    def _find_levels(self, step: int, steps_per_octave: int) -> tuple[Level, Level]:
         per_octave, cell = self.model.levels_per_octave, self.model.cell_size
         stride = steps_per_octave // per_octave
         if step < 0 and self.model.extra_octave:
             step, cell = step + per_octave, cell // 2
         root = Level(step * stride, cell)
-        if not self._any_parts:
+        if not self._has_parts.any():
             return root, root
         if step < per_octave:
             return root, Level(step * stride, cell // 2)
