@@ -1,5 +1,6 @@
 """The cascade of each component, stage after stage over all its scales."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +17,13 @@ from lowrank_dpm.threads import map_all
 from lowrank_dpm_numpy.full_stage import (
     FullFilters,
     arrange_full,
+    canvas_shape,
     place_full_part,
     score_full_roots,
-    tile_counts,
 )
 from lowrank_dpm_numpy.jit import inline, kernel, routine
 from lowrank_dpm_numpy.layout import (
     LEVEL_WIDTH,
-    TILE_COLUMNS,
-    TILE_ROWS,
     feature_grid,
     projected_grid,
 )
@@ -407,7 +406,7 @@ class CascadeSearch:
         hypotheses = int(sides.prod(axis=2).sum(axis=1).max())
         rows, columns = sides.max(axis=(0, 1), initial=0).tolist()
         tallest, widest = pyramid.levels[:, :2].max(axis=0, initial=0).tolist()
-        down, across = tile_counts(tallest, widest, self._model.padding)
+        placements = math.prod(canvas_shape(tallest, widest, self._model.padding))
         responses, flags = canvas_sizes(rows, columns)
         return sheets, (
             len(scan.steps) + 1,
@@ -416,8 +415,8 @@ class CascadeSearch:
             hypotheses,
             rows * columns,
             root_scratch_size(rows + int(self._heights.max()), int(sheets[..., -1].max(initial=0))),
-            max(responses, down * across * TILE_ROWS * TILE_COLUMNS),
-            max(flags, down * across),
+            max(responses, placements),
+            max(flags, placements),
             hypotheses * _TERM_TABLES * (1 + self._most_parts),
             hypotheses * record_width(self._most_parts),
         )

@@ -40,11 +40,20 @@ def arrange_full(component: Component, padding: tuple[int, int], reach: int) -> 
 
 
 @inline
-def tile_counts(rows: int, columns: int, padding: tuple[int, int]) -> tuple[int, int]:
-    """Enough tiles to cover a level and its padding."""
-    return (rows + 2 * padding[0] + 2) // TILE_ROWS + 1, (
-        columns + 2 * padding[1] + 2
-    ) // TILE_COLUMNS + 1
+def canvas_shape(rows: int, columns: int, padding: tuple[int, int]) -> tuple[int, int]:
+    """A level, its padding, and the overhang of a tile."""
+    return rows + 2 * padding[0] + 2 + TILE_ROWS, columns + 2 * padding[1] + 2 + TILE_COLUMNS
+
+
+@inline
+def _claim_tile(flags: Pointer, stride: int) -> bool:
+    """Flag a tile's positions, and tell whether any was not flagged before."""
+    known = 1
+    for y in range(TILE_ROWS):
+        for x in range(TILE_COLUMNS):
+            known &= flags[y * stride + x]
+            flags[y * stride + x] = 1
+    return not known
 
 
 @routine
@@ -94,7 +103,8 @@ def place_full_part(
 ) -> None:
     """Note by slot each survivor's term, and the row and column of its best placement.
 
-    Coordinates here count from the corner of the padding. A tile is flagged once it is computed.
+    Coordinates here count from the corner of the padding. Tiles start at each survivor's own
+    corner, so the usual 9 x 9 placements waste none; responses that are known are flagged.
     """
     height, width, side = filters.parts.shape[1], filters.parts.shape[2], filters.costs.shape[2]
     weights = filter_grid(address(filters.parts) + part * height * width * CHANNELS, height, width)
@@ -104,27 +114,18 @@ def place_full_part(
     )
     above, before = filters.padding[0] + 1, filters.padding[1] + 1
     rows, columns = level.rows + 2 * above + 1 - height, level.columns + 2 * before + 1 - width
-    down, across = tile_counts(level.rows, level.columns, filters.padding)
-    stride = across * TILE_COLUMNS
+    canvas_rows, stride = canvas_shape(level.rows, level.columns, filters.padding)
     for index in range(count):
         survivor = survivors + index * SURVIVOR
         top = 2 * survivor[ROW] + 1 + anchor[0] + above - side // 2
         left = 2 * survivor[COLUMN] + 1 + anchor[1] + before - side // 2
         first_row, end_row = max(top, 0), min(top + side, rows)
         first, end = max(left, 0), min(left + side, columns)
-        for y in range(first_row // TILE_ROWS * TILE_ROWS, end_row, TILE_ROWS):
-            for x in range(first // TILE_COLUMNS * TILE_COLUMNS, end, TILE_COLUMNS):
-                flag = canvas.flags + (y // TILE_ROWS * across + x // TILE_COLUMNS)
-                if not flag[0]:
-                    flag[0] = 1
-                    correlate_tile(
-                        level,
-                        y - above,
-                        x - before,
-                        weights,
-                        canvas.responses + (y * stride + x),
-                        stride,
-                    )
+        for y in range(first_row, end_row, TILE_ROWS):
+            for x in range(first, end, TILE_COLUMNS):
+                if _claim_tile(canvas.flags + (y * stride + x), stride):
+                    responses = canvas.responses + (y * stride + x)
+                    correlate_tile(level, y - above, x - before, weights, responses, stride)
         best, row, column = _best_placement(
             canvas.responses + (first_row * stride + first),
             stride,
@@ -137,4 +138,4 @@ def place_full_part(
             first_row + row - above,
             first + column - before,
         )
-    fill(canvas.flags, down * across, 0)
+    fill(canvas.flags, canvas_rows * stride, 0)

@@ -10,7 +10,7 @@ from lowrank_dpm.features.hog import CAP, ENERGY_FLOOR, HALF_TURN, ORIENTATIONS,
 from lowrank_dpm.model.structure import CHANNELS, TRUNCATION
 from lowrank_dpm_numpy.gradient import Gradients, gradient_stride
 from lowrank_dpm_numpy.jit import inline, routine
-from lowrank_dpm_numpy.layout import TILE_COLUMNS, Grid
+from lowrank_dpm_numpy.layout import TILE_COLUMNS, TILE_ROWS, Grid
 from lowrank_dpm_numpy.memory import fill, round_up
 from lowrank_dpm_numpy.simd import (
     address,
@@ -220,6 +220,7 @@ def compute_level(gradients: Gradients, cell: int, level: Grid, votes: Pointer) 
             )
         emitted, finished, begun = finished, begun, emitted
         older_energy, energy, above, below = energy, older_energy, below, above
-    corner = level.stride + (TILE_COLUMNS - 1) * CHANNELS
+    outside = (TILE_ROWS - 1) * level.stride
+    corner = outside + (TILE_COLUMNS - 1) * CHANNELS
     fill(level.origin + -corner, corner, 0.0)
-    fill(level.origin + level.rows * level.stride, level.stride, 0.0)
+    fill(level.origin + level.rows * level.stride, outside, 0.0)

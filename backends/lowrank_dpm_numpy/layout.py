@@ -13,7 +13,7 @@ from lowrank_dpm.model.structure import CHANNELS, MAX_PART_SIDE
 from lowrank_dpm_numpy.jit import inline
 from lowrank_dpm_numpy.simd_types import Pointer
 
-TILE_ROWS, TILE_COLUMNS = 2, 4
+TILE_ROWS, TILE_COLUMNS = 3, 3
 """Full filters are applied at this many positions at once, which sets the features' margin."""
 FEATURE_SLACK = 8
 """Cells after a level, for the last vector of its last row."""

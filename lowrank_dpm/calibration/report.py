@@ -45,12 +45,13 @@ def _roots(roots: list[dict[str, Any]]) -> Iterator[str]:
 def _held_out(record: dict[str, Any], speed_ups: Mapping[str, float]) -> Iterator[str]:
     if not (figures := record["check"]):
         return
-    counted = zip(figures["exact"], figures["levels"], strict=True)
-    listed = ", ".join(f"{count} over {level:.2f}" for count, level in counted)
+    # Levels that print alike are shown once.
+    shown = {f"{level:.2f}": index for index, level in enumerate(figures["levels"])}
+    listed = ", ".join(f"{figures['exact'][index]} over {level}" for level, index in shown.items())
     yield f"Exact detections on {record['held_out']} held-out pictures: {listed}."
     for search in CASCADES:
         own = figures[search]
-        pairs = zip(own["kept"], figures["exact"], strict=True)
+        pairs = ((own["kept"][index], figures["exact"][index]) for index in shown.values())
         shares = ", ".join(f"{kept / total:.0%}" if total else "-" for kept, total in pairs)
         speed = f"; {speed_ups[search]:.1f} times as fast" if search in speed_ups else ""
         yield f"  {search}: keeps {shares}{speed}"
