@@ -25,13 +25,13 @@ from lowrank_dpm.calibration import run
 from lowrank_dpm.calibration.evidence import Survey
 from lowrank_dpm.calibration.pictures import split_pictures
 from lowrank_dpm.calibration.root import truncated
-from lowrank_dpm.calibration.workers import Workers
 from lowrank_dpm.datasets import EVALUATION_SPLITS, TRAINING_SPLITS
 from lowrank_dpm.detections import Survivors
 from lowrank_dpm.model import Rule
 from lowrank_dpm.model.cascade import PLANES
 from lowrank_dpm.model.structure import DEFAULT_FLOOR
 from lowrank_dpm.search.scan import Scanner, plan_passes
+from lowrank_dpm.workers import Workers
 
 
 class Row(NamedTuple):
@@ -66,7 +66,7 @@ def calibrate(
     if not missing:
         return
     pictures = split_pictures(data, model, None, np.random.default_rng(0)).fitted
-    survey = Survey(model, pictures, DEFAULT_FLOOR, 0, Workers("numpy", threads, None, None))
+    survey = Survey(model, pictures, DEFAULT_FLOOR, 0, Workers("numpy", threads))
     for name, path in missing.items():
         roots = survey.original_roots
         if name == "truncated":

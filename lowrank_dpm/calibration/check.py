@@ -8,13 +8,13 @@ import numpy as np
 
 from lowrank_dpm.calibration.pictures import read_shrunk
 from lowrank_dpm.calibration.thresholds import Settings
-from lowrank_dpm.calibration.workers import Workers
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.detections import Detections, Survivors
 from lowrank_dpm.detector import Detector
 from lowrank_dpm.evaluation import Curve, best_f1_threshold, match_detections
 from lowrank_dpm.evaluation.matching import MIN_OVERLAP, iou
 from lowrank_dpm.model import CASCADES, Model
+from lowrank_dpm.workers import Workers
 
 SCORE_SLACK = 0.1
 """A detection is kept if another overlaps it as a hit would, and scores at most this much less."""
@@ -49,7 +49,7 @@ def check_held_out(
         Detector(model, workers.backend, search, model.floor, threads=1)
         for search in ("exact", *CASCADES)
     ]
-    runs = workers.map("Checking on held-out pictures", _run_all, detectors, pictures)
+    runs = workers.gather("Checking on held-out pictures", _run_all, detectors, pictures)
     exact = [run[0][0] for run in runs]
     scores = np.concatenate([found.scores for found in exact])
     levels = sorted({settings.floor, settings.weak, settings.protected})
@@ -81,7 +81,7 @@ def best_operating_point(
     if not pictures:
         return None
     detector = Detector(model, workers.backend, threshold=model.floor, threads=1)
-    judged = workers.map("Choosing the operating point", _judge, detector, pictures)
+    judged = workers.gather("Choosing the operating point", _judge, detector, pictures)
     scores, outcomes = map(np.concatenate, zip(*judged, strict=True))
     curve = Curve.of(scores, outcomes, sum(int((~sample.ignore).sum()) for sample in pictures))
     return best_f1_threshold(curve, model.floor) if curve.hits.any() else None

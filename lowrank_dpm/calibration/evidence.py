@@ -14,11 +14,11 @@ from lowrank_dpm.calibration.families import Family, find_families, for_componen
 from lowrank_dpm.calibration.probe import Probe
 from lowrank_dpm.calibration.survey import FamilyFindings, Findings, Peaks, Surveyor
 from lowrank_dpm.calibration.thresholds import CROWDED_MARGIN, Samples
-from lowrank_dpm.calibration.workers import Workers
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.model import Cascade, ComponentCascade, Model
 from lowrank_dpm.model.cascade import PLANES
 from lowrank_dpm.model.structure import MAX_ROOT_SIDE
+from lowrank_dpm.workers import Workers
 
 _PILOT_PICTURES, _PILOT_HYPOTHESES = 16, 150
 _HIGH_SHARES = 0.01, 0.1
@@ -72,7 +72,9 @@ class Survey:
             ]
         )
         numbered = list(enumerate(pictures))
-        piloted = workers.map("Sampling scores", _pilot, (probe, seed), numbered[:_PILOT_PICTURES])
+        piloted = workers.gather(
+            "Sampling scores", _pilot, (probe, seed), numbered[:_PILOT_PICTURES]
+        )
         background = [
             np.concatenate([terms[k] for terms in piloted for k in family]) for family in families
         ]
@@ -81,7 +83,7 @@ class Survey:
             levels[list(family)] = _level_of_interest(terms[:, 1].sum(axis=1), floor)
 
         surveyor = Surveyor(probe, levels, len(pictures), seed)
-        findings = workers.map("Searching exactly", Surveyor.survey, surveyor, numbered)
+        findings = workers.gather("Searching exactly", Surveyor.survey, surveyor, numbered)
         self._peaks = _best_peaks(findings, families, floor)
         self._pooled = [
             FamilyFindings(*map(np.concatenate, zip(*of_family, strict=True)))
@@ -106,7 +108,7 @@ class Survey:
         chosen_roots, reports = zip(*chosen, strict=True)
         cascades = list(map(roots.open_cascade, chosen_roots, self._orders))
         items = list(zip(self._pictures, self._peaks, strict=True))
-        measured = self._workers.map("Tracing stages", _measure, self._probe(cascades), items)
+        measured = self._workers.gather("Tracing stages", _measure, self._probe(cascades), items)
         samples = [
             Samples.join([each[k] for each in measured for k in family])
             for family in self._families

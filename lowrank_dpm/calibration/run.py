@@ -21,12 +21,12 @@ from lowrank_dpm.calibration.thresholds import (
     reference_scores,
     set_thresholds,
 )
-from lowrank_dpm.calibration.workers import Workers
 from lowrank_dpm.model import Model, Rule
 from lowrank_dpm.model.loading import load_model
 from lowrank_dpm.model.structure import DEFAULT_FLOOR, MAX_ROOT_SIDE, MAX_SCORE
 from lowrank_dpm.options import DEFAULT_CASCADE, check_number
 from lowrank_dpm.threads import usable_cores
+from lowrank_dpm.workers import Workers
 
 DEFAULT_RANK = 3.0
 DEFAULT_TAU, DEFAULT_K = 2, 4

@@ -11,7 +11,7 @@ from lowrank_dpm.model import Component
 from lowrank_dpm.training.copies import Copies, plain_copies
 from lowrank_dpm.training.latent import Rule, best_matches
 from lowrank_dpm.training.problem import Problem
-from lowrank_dpm.training.workers import Workers
+from lowrank_dpm.workers import Workers
 
 _OVERLAP = 0.55
 """Looser than in training, since the predictor must mend what the detector really returns."""

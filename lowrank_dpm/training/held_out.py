@@ -17,7 +17,7 @@ from lowrank_dpm.evaluation import Curve, best_f1_threshold, match_detections
 from lowrank_dpm.model import Component, Model
 from lowrank_dpm.training.mixture import Learner, optimise
 from lowrank_dpm.training.problem import Problem
-from lowrank_dpm.training.workers import Workers
+from lowrank_dpm.workers import Workers
 
 _LEAST_FOLDS = 5
 _FOLD_PICTURES = 400

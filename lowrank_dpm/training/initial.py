@@ -19,7 +19,7 @@ from lowrank_dpm.training.copies import (
 from lowrank_dpm.training.examples import KEY_WIDTH, Examples, make_examples
 from lowrank_dpm.training.layout import CELL_SIZE, Window
 from lowrank_dpm.training.problem import CROP_BACKEND, Problem
-from lowrank_dpm.training.workers import Workers
+from lowrank_dpm.workers import Workers
 
 _MOST_TILTED = 1000
 

@@ -16,7 +16,7 @@ from lowrank_dpm.training.mixture import Learner, drop_easy_negatives, optimise
 from lowrank_dpm.training.problem import Problem
 from lowrank_dpm.training.schedule import Round, picture_work, plan_rounds, round_work
 from lowrank_dpm.training.templates import blank_template, with_parts
-from lowrank_dpm.training.workers import Workers
+from lowrank_dpm.workers import Workers
 
 _OBJECT_COST = 2
 """What an object's copies weigh together: voc-release5 trains on it and on its mirror image."""

@@ -13,7 +13,7 @@ from lowrank_dpm.boxes import clip
 from lowrank_dpm.datasets import Dataset, Sample
 from lowrank_dpm.datasets.parsing import some
 from lowrank_dpm.images import ImageError, ImageSource, read_image
-from lowrank_dpm.training.workers import Workers
+from lowrank_dpm.workers import Workers
 
 SMALLEST_SIDE = 10
 """A box with less area than a square of this many pixels shows too little to learn from."""

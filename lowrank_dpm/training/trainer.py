@@ -21,7 +21,7 @@ from lowrank_dpm.training.rounds import learn
 from lowrank_dpm.training.settings import DEFAULT_PARTS, Settings
 from lowrank_dpm.training.survey import survey
 from lowrank_dpm.training.templates import assemble
-from lowrank_dpm.training.workers import Workers
+from lowrank_dpm.workers import Workers
 
 
 def train(

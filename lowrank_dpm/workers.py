@@ -1,6 +1,6 @@
 """Where the work on each picture runs, and who hears of its progress."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TypeVar
@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Workers:
-    """The arguments of `train` that have no effect on the model."""
+    """The arguments of `train` and `calibrate` that have no effect on the model."""
 
     backend: str | Backend = "numpy"
     threads: int = 1
@@ -30,3 +30,21 @@ class Workers:
     def report(self, task: str, done: int, total: int) -> None:
         if self.progress:
             self.progress(task, done, total)
+
+    def follow(self, task: str, results: Iterable[Result], total: int) -> list[Result]:
+        """All the results, with a report before the first and after each."""
+        self.report(task, 0, total)
+        done = []
+        for result in results:
+            done.append(result)
+            self.report(task, len(done), total)
+        return done
+
+    def gather(
+        self,
+        task: str,
+        function: Callable[[Shared, Item], Result],
+        shared: Shared,
+        items: Sequence[Item],
+    ) -> list[Result]:
+        return self.follow(task, self.map(function, shared, items), len(items))
