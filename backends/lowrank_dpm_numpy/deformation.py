@@ -43,13 +43,16 @@ def _best(values: Pointer, step: int, costs: Pointer, count: int) -> Vector:
 
 
 @inline
-def _best_tap(values: Pointer, step: int, costs: Pointer, count: int) -> int:
+def best_tap(
+    values: Pointer, step: int, costs: Pointer, cost_step: int, count: int
+) -> tuple[np.float32, int]:
+    """The best value less its cost, and the first tap that has it."""
     best, chosen = np.float32(-np.inf), 0
     for tap in range(count):
-        offered = values[tap * step] - costs[tap * GROUP]
+        offered = values[tap * step] - costs[tap * cost_step]
         if offered > best:
             best, chosen = offered, tap
-    return chosen
+    return best, chosen
 
 
 @routine
@@ -80,8 +83,7 @@ def locate(
     group, lane = part // GROUP, part % GROUP
     width = (across.region.right - across.region.left) * GROUP
     table, row, count = _taps(costs, group, 0, y, top, bottom)
-    row += _best_tap(cell_of(across, group, row, x) + lane, width, table + lane, count)
+    row += best_tap(cell_of(across, group, row, x) + lane, width, table + lane, GROUP, count)[1]
     table, column, count = _taps(costs, group, 1, x, left, right)
-    return row, column + _best_tap(
-        cell_of(responses, group, row, column) + lane, GROUP, table + lane, count
-    )
+    first = cell_of(responses, group, row, column) + lane
+    return row, column + best_tap(first, GROUP, table + lane, GROUP, count)[1]

@@ -8,6 +8,7 @@ from lowrank_dpm.model import Component
 from lowrank_dpm.model.structure import CHANNELS, TRUNCATION
 from lowrank_dpm.search.filtering import axis_costs
 from lowrank_dpm_numpy.correlation import correlate_at, correlate_tile, filter_grid
+from lowrank_dpm_numpy.deformation import best_tap
 from lowrank_dpm_numpy.jit import inline, routine
 from lowrank_dpm_numpy.layout import TILE_COLUMNS, TILE_ROWS, Grid
 from lowrank_dpm_numpy.living import COLUMN, ROW, SLOT, SURVIVOR
@@ -68,23 +69,13 @@ def score_full_roots(
 
 
 @inline
-def _best_in_row(responses: Pointer, costs: Pointer, count: int) -> tuple[np.float32, int]:
-    best, chosen = np.float32(-np.inf), 0
-    for x in range(count):
-        offered = responses[x] - costs[x]
-        if offered > best:
-            best, chosen = offered, x
-    return best, chosen
-
-
-@inline
 def _best_placement(
     responses: Pointer, stride: int, costs: tuple[Pointer, Pointer], shape: tuple[int, int]
 ) -> tuple[np.float32, int, int]:
     """The best response less the costs of its row and column, and that row and column."""
     best = np.float32(-np.inf), 0, 0
     for y in range(shape[0]):
-        in_row, x = _best_in_row(responses + y * stride, costs[1], shape[1])
+        in_row, x = best_tap(responses + y * stride, 1, costs[1], 1, shape[1])
         if in_row - costs[0][y] > best[0]:
             best = in_row - costs[0][y], y, x
     return best
