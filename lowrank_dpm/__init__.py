@@ -15,8 +15,11 @@ if TYPE_CHECKING:
     from lowrank_dpm.engine import Detections as Detections
     from lowrank_dpm.evaluation import evaluate as evaluate
     from lowrank_dpm.model import Model as Model
+    from lowrank_dpm.model import ModelSet as ModelSet
     from lowrank_dpm.model.loading import load_model as load_model
+    from lowrank_dpm.model.loading import load_models as load_models
     from lowrank_dpm.training import train as train
+    from lowrank_dpm.training import train_many as train_many
 
 __version__ = "0.1.0"
 
@@ -26,6 +29,7 @@ _HOMES = {
     "Detections": "engine",
     "Detector": "detector",
     "Model": "model",
+    "ModelSet": "model",
     "available_backends": "backend",
     "draw_detections": "drawing",
     "draw_model": "drawing",
@@ -34,7 +38,9 @@ _HOMES = {
     "hog": "detector",
     "load_dataset": "datasets",
     "load_model": "model.loading",
+    "load_models": "model.loading",
     "train": "training",
+    "train_many": "training",
 }
 __all__ = sorted(_HOMES)
 

@@ -1,7 +1,8 @@
 """Train the bundled models.
 
-python recipes/bundled_models.py car --voc VOCdevkit/VOC2007 -o lowrank_dpm/bundled/car.npz
-python recipes/bundled_models.py face --voc VOCdevkit/VOC2007 --fddb FDDB -o face.npz
+python -m recipes.bundled_models voc --voc VOC2007 -o lowrank_dpm/bundled/voc.npz
+python -m recipes.bundled_models face --voc VOC2007 --fddb FDDB --faces voc2007-faces.json -o face.npz
+python -m recipes.bundled_models pedestrian --voc VOC2007 --inria INRIAPerson -o pedestrian.npz
 """
 
 import argparse
@@ -12,20 +13,32 @@ from typing import Any
 import numpy as np
 
 import lowrank_dpm as dpm
+from lowrank_dpm.cli.progress import showing_progress
 from lowrank_dpm.datasets import Sample
+from recipes.drawn import drawn_images
+from recipes.faces import voc_faces, with_poses
 
-Recipe = tuple[dpm.Dataset, dict[str, Any]]
+Recipe = tuple[list[Sample], str, dict[str, Any]]
+"""The images, where they are from, and the settings of `train_many`."""
 
-
-def face(voc: dpm.Dataset, fddb: dpm.Dataset) -> Recipe:
-    """FDDB is news photographs; images without people show the rest of the world."""
-    scenery = [sample for sample in voc if "person" not in sample.labels]
-    source = f"{fddb.source}; {voc.source} without people"
-    data = dpm.Dataset.from_samples([*fddb, *(sample.only("face") for sample in scenery)], source)
-    return data, {"components": 2, "tilt": 30, "c": 0.002}
+_DRAWN_IMAGES = 240
+_INRIA_PERSON, _INRIA_CROP = (28, 32, 68, 128), (0, 0, 96, 160)
 
 
-def pedestrian(voc: dpm.Dataset) -> Recipe:
+def voc_objects(voc: dpm.Dataset, _: argparse.Namespace) -> Recipe:
+    return list(voc), voc.source, {"colour": True}
+
+
+def face(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
+    """Without colour, which would tie it to a skin tone and fail on grey photographs."""
+    fddb = dpm.load_dataset(folders.fddb, "1-8")
+    faces = with_poses(*voc_faces(folders.voc, folders.faces, held_out=False), fddb)
+    scenery = [sample.only("face") for sample in voc if "person" not in sample.labels]
+    source = f"{fddb.source}; {voc.source}, with faces labelled by YuNet"
+    return faces + scenery, source, {"tilt": 30, "c": 0.002, "colour": False}
+
+
+def pedestrian(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
     """Whole, upright people. The others are neither positives nor background."""
 
     def upright(sample: Sample) -> Sample:
@@ -34,34 +47,46 @@ def pedestrian(voc: dpm.Dataset) -> Recipe:
         labels = np.full(len(whole), "pedestrian")
         return Sample.of(sample.image, sample.name, sample.boxes, labels=labels, ignore=~whole)
 
-    people = [upright(sample.only("person")) for sample in voc]
-    data = dpm.Dataset.from_samples(people, f"{voc.source}, whole upright people")
-    return data, {"components": 1, "levels_per_octave": 5, "c": 0.002}
+    # Every second crop mirrors the one before. Others may stand beside the person in the middle.
+    crops = sorted((folders.inria / "96X160H96/Train/pos").glob("*.png"))[::2]
+    boxes = {"boxes": [_INRIA_PERSON, _INRIA_CROP], "labels": "pedestrian", "ignore": [False, True]}
+    samples = [upright(sample.only("person")) for sample in voc]
+    samples += [Sample.of(path, path.name, **boxes) for path in crops]
+    empty = sorted((folders.inria / "Train/neg").glob("*.[jp][pn]g"))
+    samples += [Sample.of(path, path.name, []) for path in empty]
+    source = f"{voc.source}, whole upright people; INRIA person, training crops and negatives"
+    return samples, source, {"components": 1, "c": 0.002}
 
 
-def recipe(name: str, voc_folder: Path, fddb_folder: Path | None) -> Recipe:
-    """The data and the settings of `train`."""
-    voc = dpm.load_dataset(voc_folder, "trainval")
-    if name == "face":
-        if fddb_folder is None:
-            raise SystemExit("face needs --fddb")
-        return face(voc, dpm.load_dataset(fddb_folder, "1-8"))
-    return pedestrian(voc) if name == "pedestrian" else (voc, {})
+RECIPES = {
+    "voc": (voc_objects, ()),
+    "face": (face, ("fddb", "faces")),
+    "pedestrian": (pedestrian, ("inria",)),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Train one of the bundled models.")
-    parser.add_argument("name", choices=("face", "person", "car", "pedestrian"))
+    parser.add_argument("name", choices=RECIPES)
     parser.add_argument("--voc", type=Path, required=True, help="VOC2007, with all of trainval")
     parser.add_argument("--fddb", type=Path, help="the folder of FDDB-folds and originalPics")
+    parser.add_argument("--faces", type=Path, help="voc2007-faces.json")
+    parser.add_argument("--inria", type=Path, help="the folder INRIAPerson")
     parser.add_argument("--checkpoint", type=Path, help="a folder to resume from")
+    parser.add_argument("--threads", type=int)
     parser.add_argument("-o", "--output", type=Path, required=True)
     arguments = parser.parse_args()
+    recipe, needed = RECIPES[arguments.name]
+    if missing := [f"--{name}" for name in needed if getattr(arguments, name) is None]:
+        parser.error(f"{arguments.name} needs {' and '.join(missing)}")
+
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    data, settings = recipe(arguments.name, arguments.voc, arguments.fddb)
-    dpm.train(data, arguments.name, checkpoint=arguments.checkpoint, **settings).save(
-        arguments.output
-    )
+    samples, source, settings = recipe(dpm.load_dataset(arguments.voc, "trainval"), arguments)
+    samples += drawn_images(_DRAWN_IMAGES)
+    data = dpm.Dataset.from_samples(samples, f"{source}; drawn text, screens and patterns")
+    with showing_progress() as progress:
+        settings |= {"checkpoint": arguments.checkpoint, "threads": arguments.threads}
+        dpm.train_many(data, turns=False, progress=progress, **settings).save(arguments.output)
 
 
 if __name__ == "__main__":

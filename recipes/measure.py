@@ -19,7 +19,7 @@ import numpy as np
 
 import lowrank_dpm as dpm
 from asv_bench.comparison.yunet import YuNet
-from lowrank_dpm.engine.boxes import clip, nms
+from lowrank_dpm.engine.boxes import clip, suppressors
 from lowrank_dpm.engine.options import FAST_SEARCHES
 from lowrank_dpm.evaluation import score_detections
 
@@ -62,7 +62,7 @@ def opencv_people() -> Detect:
         margins = sides * (14 / 64, 16 / 128)
         people = np.hstack([corners + margins, corners + sides - margins])
         boxes, inside = clip(people, pixels.shape[:2])
-        kept = np.flatnonzero(inside)[nms(boxes[inside], 0.4)]
+        kept = np.flatnonzero(inside)[np.unique(suppressors(boxes[inside], 0.4))]
         return SimpleNamespace(boxes=boxes[kept], scores=np.ravel(weights)[order][kept])
 
     return detect

@@ -1,6 +1,7 @@
 """The CUDA backend: kernels in cuda/, compiled on first use by NVRTC and launched through CuPy."""
 
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 from importlib import import_module
@@ -23,13 +24,13 @@ from lowrank_dpm.engine import (
 from lowrank_dpm.engine.features import gradient_tables
 from lowrank_dpm.engine.geometry import Pass, PyramidPlan, Scanner, plan_passes
 from lowrank_dpm.model import Model
-from lowrank_dpm.parallel.threads import map_ahead
+from lowrank_dpm.parallel.threads import map_ahead, noting
 from lowrank_dpm.support.arrays import Array, Namespace
 from lowrank_dpm_cupy.batches import Batches, Item, PlannedImage
 from lowrank_dpm_cupy.device import Buffer, Device
 from lowrank_dpm_cupy.pyramid import DevicePyramid, build_pyramids
 from lowrank_dpm_cupy.search import DeviceSearch
-from lowrank_dpm_cupy.selection import nms
+from lowrank_dpm_cupy.selection import suppressors
 
 
 class CupyEngine(Engine[DevicePyramid]):
@@ -56,12 +57,12 @@ class CupyEngine(Engine[DevicePyramid]):
     def cascade_search(self, model: Model, name: str) -> DeviceSearch:
         return DeviceSearch(self._device, model, name)
 
-    def nms(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
+    def suppressors(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
         with self._device.now() as queue:
-            return nms(queue, sorted_boxes, overlap)
+            return suppressors(queue, sorted_boxes, overlap)
 
     def detect(self, pixels: Array) -> Detections:
-        [found] = self._batches.run([self._hold(pixels)])
+        [found] = self._run([self._hold(pixels)])
         assert isinstance(found, Detections)
         return found
 
@@ -72,7 +73,15 @@ class CupyEngine(Engine[DevicePyramid]):
             return self._hold(image()) if callable(image) else image
 
         held = (image if callable(image) else self._hold(image) for image in images)
-        return self._batches.run(map_ahead(decode, held, self.threads))
+        return self._run(map_ahead(decode, held, self.threads))
+
+    def _run(self, items: Iterable[Item]) -> Iterator[Detections | Exception]:
+        waiting: deque[Item] = deque()
+        for found in self._batches.run(noting(items, waiting)):
+            if isinstance(item := waiting.popleft(), PlannedImage):
+                assert isinstance(found, Detections)
+                found = self.finished(found, item.held.pixels)
+            yield found
 
     def search_passes(
         self, pixels: Array, passes: Iterable[Pass], searches: Sequence[ModelSearch], sparse: bool

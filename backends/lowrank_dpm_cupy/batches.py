@@ -139,6 +139,7 @@ class Batches:
             {
                 "components": model.components,
                 "overlap": self._options.overlap_for(model.model),
+                "box_voting": model.model.box_voting,
                 "image_rows": image.held.pixels.shape[0],
                 "image_columns": image.held.pixels.shape[1],
                 "part_rows": model.fields["part_rows"],

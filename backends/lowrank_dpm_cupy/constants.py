@@ -1,6 +1,6 @@
 """The numbers that kernels and launch code share. Each is a `constexpr` in every CUDA source."""
 
-from lowrank_dpm.engine import cascade, features, refinement
+from lowrank_dpm.engine import VOTING_OVERLAP, VOTING_SHARPNESS, cascade, features, refinement
 from lowrank_dpm.model import CHANNELS, MAX_PART_SIDE, PLANES, Rule
 
 THREADS = 128
@@ -38,6 +38,8 @@ CONSTANTS: dict[str, int | float] = {
     "CHANNELS": CHANNELS,
     "MAX_PART_SIDE": MAX_PART_SIDE,
     "PLANES": PLANES,
+    "VOTING_OVERLAP": VOTING_OVERLAP,
+    "VOTING_SHARPNESS": VOTING_SHARPNESS,
     **{
         name: value
         for module in (features, cascade, refinement)

@@ -68,12 +68,14 @@ def _lay_out(plan: PyramidPlan) -> PyramidTables:
     levels = records(
         "Level",
         len(cells),
+        first_pixel=images["first_pixel"][home],
         first_vote=images["first_vote"][home],
         first_histogram=starts(histograms),
         first_cell=starts(cells),
         image_rows=sides[0][home],
         image_columns=sides[1][home],
         cell_size=[level.cell_size for level in plan.levels],
+        has_colour=[level.colour for level in plan.levels],
         rows=plan.shapes[:, 0],
         columns=plan.shapes[:, 1],
     )

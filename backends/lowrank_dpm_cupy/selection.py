@@ -30,7 +30,7 @@ def select(
     places = zip(lists, starts(counts).tolist(), counts.tolist(), strict=True)
     table = queue.table("List", [row | {"first": at, "count": n} for row, at, n in places])
     candidates = _sort(queue, store.candidates, total)
-    boxes, dropped = queue.empty(total, record_type("Box").itemsize), queue.empty(total, 1)
+    boxes, dropped = queue.empty(total, record_type("Box").itemsize), queue.empty(total, 4)
     queue.launch(
         "selection.make_boxes",
         total,
@@ -48,7 +48,8 @@ def select(
     queue.launch(
         "selection.write_detections",
         *(longest, len(lists)),
-        *(table, candidates, store.placements, parts, boxes, kept, kept_counts, rows),
+        *(table, candidates, store.placements, parts, boxes, dropped),
+        *(kept, kept_counts, rows),
     )
     lengths = queue.download(kept_counts, (len(lists),), np.int32)
     found = queue.download(rows, (min(total, ROWS_PER_LIST * len(lists)), width), np.float32)
@@ -59,16 +60,15 @@ def select(
     return found[:wanted], lengths
 
 
-def nms(queue: Queue, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
-    """NMS as a stage of its own: the indices that it keeps."""
+def suppressors(queue: Queue, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
+    """NMS as a stage of its own: the box that drops each, or itself."""
     count = len(sorted_boxes)
     table = queue.table("List", [{"overlap": overlap, "count": count}])
-    boxes, dropped = queue.upload(sorted_boxes, np.float64), queue.zeros(count, 1)
-    kept, kept_counts = _nms(queue, table, np.array([count]), boxes, dropped)
-    length = queue.download(kept_counts, (1,), np.int32)
-    indices = queue.download(kept, (count,), np.int32)
+    boxes, dropped = queue.upload(sorted_boxes, np.float64), queue.zeros(count, 4)
+    _nms(queue, table, np.array([count]), boxes, dropped)
+    dropped_by = queue.download(dropped, (count,), np.int32)
     queue.wait()
-    return indices[: length[0]].astype(np.int64)
+    return np.where(dropped_by, dropped_by - 1, np.arange(count))
 
 
 def _sort(queue: Queue, candidates: Buffer, count: int) -> Buffer:

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lowrank_dpm.engine.features import ORIENTATIONS, gradient_tables, normalize
+from lowrank_dpm.engine.features import ORIENTATIONS, gradient_tables, normalize, with_colour
 from lowrank_dpm.model import PADDING_CELL
 from lowrank_dpm.support.arrays import Array
 from lowrank_dpm_jax.grids import FAR_AWAY, PagedGrids, static, take, take_row
@@ -30,16 +30,18 @@ class HogLayout:
 
     Attributes:
         blocks: Their grids.
-        images: (levels, 6): the first pixel, stride, rows and columns of their images, and
-            their own rows and columns of features.
+        images: (levels, 7): the first pixel, stride, rows and columns of their images; their
+            own rows and columns of features; and whether they have colour.
         groups: (cell sizes + 1,), the numbers at which the blocks of each cell size begin.
         cell_sizes: Those that occur.
+        has_colour: Whether any level has.
     """
 
     blocks: PagedGrids
     images: Array
     groups: Array
     cell_sizes: tuple[int, ...] = static()
+    has_colour: bool = static()
 
 
 @cache
@@ -85,7 +87,7 @@ def _shares(votes: Array, layout: HogLayout, size: int, numbers: Array) -> Array
     """(n, 18, 2): what a block and the next add to the cell below them and to the cell above."""
     count = len(numbers) + 1
     at = layout.blocks.cells(numbers[0] + jnp.arange(count)[:, None])
-    origin, stride, height, width, rows, columns = take_row(layout.images, at.grids)
+    origin, stride, height, width, rows, columns, _ = take_row(layout.images, at.grids)
 
     def along(block: Array, cells: Array, side: Array) -> tuple[Array, Array]:
         pixel = (jnp.maximum(block, -1) - 1) * size + size // 2 + jnp.arange(size)
@@ -104,7 +106,17 @@ def _shares(votes: Array, layout: HogLayout, size: int, numbers: Array) -> Array
     return shares[:-1, ..., 0] + shares[1:, ..., 1]
 
 
-def _features(shares: Array, layout: HogLayout, numbers: Array) -> Array:
+def _means(pixels: Array, layout: HogLayout, size: int, numbers: Array) -> Array:
+    """(n, 3) the mean colour of the pixels under each cell of features."""
+    at = layout.blocks.cells(numbers[:, None])
+    origin, stride, *_ = take_row(layout.images, at.grids)
+    y, x = ((jnp.maximum(cell, -1) + 1) * size + jnp.arange(size) for cell in at[1:])
+    words = take(pixels.ravel(), (origin + y * stride)[:, :, None] + x[:, None])
+    sums = [(words >> shift & 0xFF).sum(axis=(1, 2)) for shift in (0, 8, 16)]
+    return jnp.stack(sums, axis=1).astype(jnp.float32) / (255 * size * size)
+
+
+def _features(shares: Array, means: Array, layout: HogLayout, numbers: Array) -> Array:
     # Neighbours in the list are neighbours in a row, so a chunk is a strip three cells high.
     strip = layout.blocks.cells(numbers[0] + jnp.arange(len(numbers) + 2))
     stacked = take(
@@ -112,7 +124,10 @@ def _features(shares: Array, layout: HogLayout, numbers: Array) -> Array:
         layout.blocks.numbers(strip.grids, strip.rows + jnp.arange(4)[:, None], strip.columns),
     )
     features = normalize(stacked[:-1, ..., 0] + stacked[1:, ..., 1])[0]
-    *_, rows, columns = take_row(layout.images, strip.grids)
+    *_, rows, columns, colour = take_row(layout.images, strip.grids)
+    if layout.has_colour:
+        coloured = with_colour(features, take(means, numbers))
+        features = jnp.where(colour[:-2, None], coloured, features)
     real = (strip.rows != FAR_AWAY) & (strip.rows < rows) & (strip.columns < columns)
     return jnp.where(real[:-2, None], features - PADDING_CELL, 0)
 
@@ -124,8 +139,11 @@ def hog_all(pixels: Array, runs: PagedGrids, table: Array, layout: HogLayout) ->
     resized = runs.table[1, 0], runs.end
     votes = runs.fill(partial(_votes, pixels, table, runs), 8 * RUN, resized).ravel()
     shares = jnp.zeros((blocks.capacity, ORIENTATIONS, 2), jnp.float32)
+    means = jnp.zeros((blocks.capacity, 3), jnp.float32)
     for index, size in enumerate(layout.cell_sizes):
         span = layout.groups[index], layout.groups[index + 1]
         cost = 8 * (size * size + ORIENTATIONS)
         shares = blocks.fill(partial(_shares, votes, layout, size), cost, span, shares)
-    return blocks.fill(partial(_features, shares, layout), 256)
+        if layout.has_colour:
+            means = blocks.fill(partial(_means, pixels, layout, size), cost, span, means)
+    return blocks.fill(partial(_features, shares, means, layout), 256)

@@ -17,7 +17,7 @@ from lowrank_dpm_numpy.boxes import TunedBoxMaker
 from lowrank_dpm_numpy.cascade import TunedCascadeSearch
 from lowrank_dpm_numpy.exact import TunedExactSearch
 from lowrank_dpm_numpy.memory import Pool
-from lowrank_dpm_numpy.nms import nms
+from lowrank_dpm_numpy.nms import suppressors
 from lowrank_dpm_numpy.pyramid import PackedPyramid
 from lowrank_dpm_numpy.windows import WindowPlan, plan_windows
 
@@ -81,13 +81,15 @@ class NumpyEngine(Engine[PackedPyramid]):
             else:
                 yield self._search(self.build_pyramid(image, whole.plan), whole.scans, searches)
 
-    def nms(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
-        return nms(sorted_boxes, overlap)
+    def suppressors(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
+        return suppressors(sorted_boxes, overlap)
 
-    def hog(self, pixels: Array, cell_size: int) -> np.ndarray:
+    def hog(self, pixels: Array, cell_size: int, colour: bool = False) -> np.ndarray:
         """The kernels take no level without cells."""
         [shape] = PyramidPlan(pixels.shape[:2], [Level(0, cell_size)], 1).shapes
-        return super().hog(pixels, cell_size) if shape.all() else np.zeros((*shape, CHANNELS), "f4")
+        if not shape.all():
+            return np.zeros((*shape, CHANNELS), np.float32)
+        return super().hog(pixels, cell_size, colour)
 
     def _build(self, image: np.ndarray, windows: WindowPlan) -> PackedPyramid:
         # Threads that joined for an image's small pieces would come to hold its largest too.

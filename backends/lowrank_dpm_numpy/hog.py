@@ -10,11 +10,13 @@ import numpy as np
 
 from lowrank_dpm.engine.features import CAP, ENERGY_FLOOR, HALF_TURN, ORIENTATIONS, TEXTURE_WEIGHT
 from lowrank_dpm.model import CHANNELS, TRUNCATION
+from lowrank_dpm_numpy.colour import COLOUR_SCRATCH_SIZE, colour_planes
 from lowrank_dpm_numpy.gradient import Gradients, compute_gradients, row_start
 from lowrank_dpm_numpy.jit import inline, routine
 from lowrank_dpm_numpy.layout import (
     CELL_SIZE,
     COLUMNS,
+    HAS_COLOUR,
     LEFT,
     LEVEL_WIDTH,
     ROWS,
@@ -28,6 +30,7 @@ from lowrank_dpm_numpy.layout import (
 )
 from lowrank_dpm_numpy.memory import fill, round_up
 from lowrank_dpm_numpy.projection import project_row
+from lowrank_dpm_numpy.resize import row_of, row_stride
 from lowrank_dpm_numpy.simd import (
     LANES,
     address,
@@ -71,7 +74,7 @@ def _plane_width(columns: int) -> int:
 
 @inline
 def hog_scratch_size(columns: int) -> int:
-    return _PLANES_OF_SCRATCH * _plane_width(columns) + LANES * CHANNELS
+    return _PLANES_OF_SCRATCH * _plane_width(columns) + LANES * CHANNELS + COLOUR_SCRATCH_SIZE
 
 
 @inline
@@ -188,11 +191,16 @@ def _emit(
     histograms: Pointer,
     above: Pointer,
     below: Pointer,
-    columns: int,
+    level: Pointer,
+    pixels: tuple[Pointer, int],
     planes: Pointer,
     output: Pointer,
 ) -> None:
-    """Normalise a row of cells by the scales of the blocks above and below it."""
+    """Normalise a row of cells by the scales of the blocks above and below it.
+
+    `pixels` are the first red one under the row, and the distance to the green one.
+    """
+    columns, cell_size = level[COLUMNS], level[CELL_SIZE]
     width, zero = _plane_width(columns), splat(np.float32(0), LANES)
     store(planes + LANES * TRUNCATION, zero - 1)
     for start in range(0, columns, LANES):
@@ -211,8 +219,13 @@ def _emit(
             texture = _add(texture, _capped(near, scales, planes + LANES * index))
             texture = _add(texture, _capped(far, scales, planes + LANES * (index + HALF_TURN)))
             _capped(near + far, scales, planes + LANES * (index + ORIENTATIONS))
-        sums = join(join(texture[0], texture[1]), join(texture[2], texture[3]))
-        store(planes + LANES * (ORIENTATIONS + HALF_TURN), sums * (2 * TEXTURE_WEIGHT))
+        last_four = planes + LANES * (ORIENTATIONS + HALF_TURN)
+        if level[HAS_COLOUR]:
+            scratch = planes + LANES * CHANNELS
+            colour_planes(pixels[0] + x * cell_size, pixels[1], cell_size, scratch, last_four)
+        else:
+            sums = join(join(texture[0], texture[1]), join(texture[2], texture[3]))
+            store(last_four, sums * (2 * TEXTURE_WEIGHT))
         for first in range(0, LANES, 8):
             for channel in range(0, CHANNELS, 8):
                 source = planes + (LANES * channel + first)
@@ -251,7 +264,10 @@ def _finish_run_row(
         return
     y, outside = run_row - 3 - grid.top, (TILE_ROWS - 1) * grid.stride
     row = grid.origin + y * grid.stride
-    _emit(histograms + done % 3 * size, above, below, grid.columns, energies + 4 * width, row)
+    image, cell = gradients.image, level[CELL_SIZE]
+    corner_pixel = row_of(image, (run_row - 2) * cell) + ((grid.left + 1) * cell - image.left)
+    pixels = corner_pixel, row_stride(image.right - image.left)
+    _emit(histograms + done % 3 * size, above, below, level, pixels, energies + 4 * width, row)
     if y == 0:
         corner = outside + (TILE_COLUMNS - 1) * CHANNELS
         fill(row + -corner, corner, 0.0)

@@ -22,13 +22,11 @@ PROJECTED_MARGIN = MAX_PART_SIDE + PROJECTED_TILE - 1
 PROJECTED_ZERO = PLANE_LIMIT + 1
 """Added to projected values, because the byte multiplication takes one unsigned operand."""
 
-LEVEL_FIELDS = range(9)
-ROWS, COLUMNS, FEATURE_ORIGIN, PROJECTED_ORIGIN, TOP, LEFT, CELL_SIZE, WHOLE_ROWS, WHOLE_COLUMNS = (
-    LEVEL_FIELDS
-)
+LEVEL_WIDTH = 10
+ROWS, COLUMNS, FEATURE_ORIGIN, PROJECTED_ORIGIN, TOP, LEFT = range(6)
+CELL_SIZE, HAS_COLOUR, WHOLE_ROWS, WHOLE_COLUMNS = range(6, LEVEL_WIDTH)
 """Columns of the table of levels. What is stored may be a window of the whole level, whose first
 cell is at `TOP` and `LEFT`. An origin is the index of that cell."""
-LEVEL_WIDTH = len(LEVEL_FIELDS)
 
 
 class Grid(NamedTuple):

@@ -16,35 +16,35 @@ def _nms(
     overlap: float,
     heads: np.ndarray,
     links: np.ndarray,
-    kept: np.ndarray,
-) -> int:
-    count, used, link = 0, 0, address(links)
+    best: np.ndarray,
+) -> None:
+    used, link = 0, address(links)
     for index in range(len(boxes)):
         box, span = address(boxes) + 4 * index, address(spans) + 4 * index
-        limit, stays = overlap * ((box[2] - box[0]) * (box[3] - box[1])), True
+        limit, best[index] = overlap * ((box[2] - box[0]) * (box[3] - box[1])), index
         for row in range(span[1], span[3] + 1):
             for column in range(span[0], span[2] + 1):
                 at = heads[row, column]
-                while stays and at >= 0:
+                while at >= 0:
                     other = address(boxes) + 4 * link[at]
                     width = max(min(box[2], other[2]) - max(box[0], other[0]), 0.0)
-                    stays = width * max(min(box[3], other[3]) - max(box[1], other[1]), 0.0) <= limit
+                    if width * max(min(box[3], other[3]) - max(box[1], other[1]), 0.0) > limit:
+                        best[index] = min(best[index], link[at])
                     at = link[at + 1]
-        if stays:
-            kept[count], count = index, count + 1
+        if best[index] == index:
             for row in range(span[1], span[3] + 1):
                 for column in range(span[0], span[2] + 1):
                     link[used], link[used + 1] = index, heads[row, column]
                     heads[row, column], used = used, used + 2
-    return count
 
 
-def nms(boxes: np.ndarray, overlap: float) -> np.ndarray:
-    """As `lowrank_dpm.engine.boxes.nms`."""
+def suppressors(boxes: np.ndarray, overlap: float) -> np.ndarray:
+    """As `lowrank_dpm.engine.boxes.suppressors`."""
     boxes = np.array(boxes, np.float64, order="C")
     spans = (boxes - boxes.min(initial=0)).astype(np.int64) // _BUCKET
     columns, rows = spans[:, 2:].max(axis=0, initial=0) + 1
     touched = (spans[:, 2:] - spans[:, :2] + 1).prod(axis=1).sum()
     heads, links = np.full((rows, columns), -1, np.int64), np.empty(2 * touched, np.int64)
-    kept = np.empty(len(boxes), np.int64)
-    return kept[: _nms(boxes, spans, float(overlap), heads, links, kept)]
+    best = np.empty(len(boxes), np.int64)
+    _nms(boxes, spans, float(overlap), heads, links, best)
+    return best

@@ -72,7 +72,8 @@ def plan_windows(
             origin, cells = _place(cells, rows, columns, TILE_ROWS - 1, TILE_COLUMNS - 1)
             in_planes, projected = _place(projected, rows, columns, *[PROJECTED_MARGIN] * 2)
             cells += FEATURE_SLACK
-            whole = plan.levels[index].cell_size, *plan.shapes[index].tolist()
+            level = plan.levels[index]
+            whole = level.cell_size, level.colour, *plan.shapes[index].tolist()
             levels.append((rows, columns, origin, in_planes, top, left, *whole))
         for chain, by_depth in by_chain.items():
             if threads == 1:

@@ -1,7 +1,7 @@
 """The images that a calibration looks at."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -35,7 +35,7 @@ class CalibrationImages(NamedTuple):
     source: str
 
 
-def _as_dataset(data: Images) -> Dataset:
+def load_images(data: Images) -> Dataset:
     if isinstance(data, Dataset):
         return data
     if not isinstance(data, str | PathLike):
@@ -50,16 +50,19 @@ def _as_dataset(data: Images) -> Dataset:
     return Dataset.from_samples(Dataset(images, [[]] * len(images)), source)
 
 
-def split_images(
-    data: Images, model: Model, label: str | None, rng: np.random.Generator
-) -> CalibrationImages:
-    data = _as_dataset(data)
+def data_labels(models: Sequence[Model], data: Dataset, label: str | None) -> list[str]:
+    """The data's name for each model's objects. In a set, a model that it lacks has no objects."""
+    if len(models) > 1 and label is not None:
+        raise InputError("label renames a single model's objects, but there are several models")
+    if len(models) > 1 or not (data.labels or label is not None):
+        return [model.label for model in models]
+    return [data.resolve_label(models[0].label if label is None and data.labels[1:] else label)]
+
+
+def split_images(data: Dataset, label: str, rng: np.random.Generator) -> CalibrationImages:
     if not len(data):
         raise InputError(f"{data.source}: there are no images to calibrate on")
-    samples = [data[index] for index in rng.permutation(len(data)).tolist()]
-    if data.labels or label is not None:
-        label = data.resolve_label(model.label if label is None and len(data.labels) > 1 else label)
-        samples = [sample.only(label) for sample in samples]
+    samples = [data[index].only(label) for index in rng.permutation(len(data)).tolist()]
     with_objects = [index for index, sample in enumerate(samples) if len(sample.boxes)]
     # Images with objects are the scarce kind, and may take up to half the places.
     preferred = dict.fromkeys([*with_objects[: MOST_IMAGES // 2], *range(len(samples))])

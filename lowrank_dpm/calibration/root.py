@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.calibration.basis import shared_basis
 from lowrank_dpm.engine import Engine
 from lowrank_dpm.engine.features.projection import PLANE_SCALES
 from lowrank_dpm.engine.geometry import padded
@@ -50,8 +49,8 @@ class Learned(NamedTuple):
     """Equation 6 over the positives and the mined negatives."""
 
 
-def projected_root(component: Component) -> Root:
-    weights = (component.root @ shared_basis()).transpose(2, 0, 1)
+def projected_root(component: Component, basis: np.ndarray) -> Root:
+    weights = (component.root @ basis).transpose(2, 0, 1)
     return Root(weights, float(on_padding(component.root)))
 
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.calibration.basis import shared_basis
 from lowrank_dpm.calibration.images import read_shrunk
 from lowrank_dpm.calibration.thresholds import CROWDED_MARGIN
 from lowrank_dpm.calibration.tracing import at_random, stage_terms
@@ -91,6 +90,7 @@ class Sampler:
         rng: np.random.Generator,
     ) -> PairSamples:
         engine, model, scan = self.engine, self.engine.models[0], image.scan
+        assert model.cascade is not None
         found = found.where(np.isin(found.components, pair)).ranked()
         boxes, _, inside = engine.boxes[0](found, image.shape)
         found, boxes = found.where(inside), boxes[inside]
@@ -123,7 +123,7 @@ class Sampler:
                 for at in (positives, negatives, at_peaks)
             )
             planes = (
-                project(cells - PADDING_CELL, shared_basis()).astype(np.int8) for cells in cut
+                project(cells - PADDING_CELL, model.cascade.basis).astype(np.int8) for cells in cut
             )
             samples.append(
                 (*planes, found.scores[positive_rows], stage_terms(engine, image, index, at_peaks))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lowrank_dpm.calibration import root as roots
-from lowrank_dpm.calibration.basis import mirrored_cascade, shared_basis
+from lowrank_dpm.calibration.basis import mirrored_cascade
 from lowrank_dpm.calibration.images import read_shrunk
 from lowrank_dpm.calibration.samples import ImageSamples, PairSamples, Peaks, Sampler
 from lowrank_dpm.calibration.thresholds import CROWDED_MARGIN, Traces
@@ -41,13 +41,20 @@ class CascadeBuilder:
     """Samples what the exact search finds in the images. Any roots can then be traced on that."""
 
     def __init__(
-        self, model: Model, images: Sequence[Sample], floor: float, seed: int, workers: Workers
+        self,
+        model: Model,
+        basis: np.ndarray,
+        images: Sequence[Sample],
+        floor: float,
+        seed: int,
+        workers: Workers,
     ) -> None:
         self.model, self.images, self.floor, self._workers = model, images, floor, workers
+        self._basis = basis
         self._pairs = pairs = find_mirror_pairs(model)
         self._limit = _FIRST_LIMIT if model.max_displacement is None else model.max_displacement
         leaders = [model.components[pair[0]] for pair in pairs]
-        self.original_roots = [roots.projected_root(component) for component in leaders]
+        self.original_roots = [roots.projected_root(component, basis) for component in leaders]
         self._engine = engine = self._compile(
             [
                 roots.open_cascade(roots.truncated(root, 1), np.arange(len(component.parts)))
@@ -86,6 +93,10 @@ class CascadeBuilder:
         learning = map(learn, self.original_roots, self._pooled)
         return self._workers.follow("Learning roots", learning, len(self._pairs))
 
+    def truncated_roots(self, rank: float) -> list[tuple[roots.Root, dict[str, Any]]]:
+        """The same from the original roots, with nothing learned."""
+        return [_truncated(root, rank) for root in self.original_roots]
+
     def trace(self, chosen: Sequence[tuple[roots.Root, dict[str, Any]]]) -> list[TracedPair]:
         """Follow the samples through cascades that begin with these roots."""
         chosen_roots, reports = zip(*chosen, strict=True)
@@ -101,9 +112,10 @@ class CascadeBuilder:
         """The model with these cascades, one for the first component of each mirror pair."""
         by_index: dict[int, ComponentCascade] = {}
         for (first, *twins), cascade in zip(self._pairs, cascades, strict=True):
-            by_index |= {first: cascade} | dict.fromkeys(twins, mirrored_cascade(cascade))
+            twin = mirrored_cascade(cascade, self._basis, self.model.colour)
+            by_index |= {first: cascade} | dict.fromkeys(twins, twin)
         components = tuple(by_index[index] for index in sorted(by_index))
-        whole = Cascade(self.floor, shared_basis(), self._limit, components, coarse_to_fine=plan)
+        whole = Cascade(self.floor, self._basis, self._limit, components, coarse_to_fine=plan)
         return replace(self.model, cascade=whole)
 
     def _compile(self, cascades: Sequence[ComponentCascade]) -> Engine:
@@ -164,12 +176,16 @@ def _pilot(shared: tuple[Engine, int], numbered: tuple[int, Sample]) -> list[np.
     ]
 
 
+def _truncated(original: roots.Root, rank: float) -> tuple[roots.Root, dict[str, Any]]:
+    return roots.truncated(original, max(round(rank * PLANES), 1)), {"learned": False}
+
+
 def _learn(
     original: roots.Root, found: PairSamples, rank: float, mu: float | None, engine: Engine
 ) -> tuple[roots.Root, dict[str, Any]]:
     unseen = np.arange(len(found.negatives)) % 5 == 0
     if min(len(found.positives), unseen.sum()) < roots.FEWEST_POSITIVES:
-        return roots.truncated(original, max(round(rank * PLANES), 1)), {"learned": False}
+        return _truncated(original, rank)
     positives = found.positives[np.argsort(-found.positive_scores, kind="stable")[:_BEST_POSITIVES]]
     peak_scores = found.peak_terms[:, 1].sum(axis=1)
     peaks = found.peak_windows[np.argsort(-peak_scores, kind="stable")[:_BEST_PEAKS]]

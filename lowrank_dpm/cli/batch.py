@@ -7,21 +7,20 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from lowrank_dpm.cli.drawn import DrawFrame, DrawnFiles
 from lowrank_dpm.cli.formats import Result
 from lowrank_dpm.cli.inputs import Source
-from lowrank_dpm.cli.messages import complain, counted
+from lowrank_dpm.cli.messages import complain
 from lowrank_dpm.cli.progress import Progress
 from lowrank_dpm.detector import Detector
 from lowrank_dpm.images import Frame, ImageError, image_size, read_frames
+from lowrank_dpm.parallel.threads import noting
 from lowrank_dpm.support.errors import MissingExtraError
+from lowrank_dpm.support.words import counted
 from lowrank_dpm.video import Video, VideoError
-
-Item = TypeVar("Item")
 
 _TASK = "Detecting"
 _UNREADABLE = (ImageError, MissingExtraError, OSError, VideoError)
@@ -74,7 +73,7 @@ class Batch:
         waiting: deque[tuple[Source, Path | np.ndarray]] = deque()
         errors: list[Exception] = []
         for found in self.detector.detect_many(
-            (image for _, image in _noting(images, waiting)),
+            (image for _, image in noting(images, waiting)),
             executor=self.executor,
             on_error=errors.append,
         ):
@@ -117,7 +116,7 @@ class Batch:
         self, source: Source, frames: Iterable[Frame], length: int, draw: DrawFrame | None
     ) -> None:
         waiting, task = deque[Frame](), str(source.name)
-        images = (frame.pixels for frame in _noting(frames, waiting))
+        images = (frame.pixels for frame in noting(frames, waiting))
         try:
             for found in self.detector.detect_many(images, executor=self.executor):
                 frame = waiting.popleft()
@@ -149,10 +148,3 @@ class Batch:
 
 def _is_image_file(source: Source) -> bool:
     return not source.has_frames and source.path.is_file()
-
-
-def _noting(items: Iterable[Item], waiting: deque[Item]) -> Iterator[Item]:
-    """Keeps each item until its result comes. `tee` would keep dozens of frames longer."""
-    for item in items:
-        waiting.append(item)
-        yield item

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from lowrank_dpm.cli import options
-from lowrank_dpm.cli.messages import counted, print_table, print_text, say
+from lowrank_dpm.cli.messages import print_table, print_text, say
 from lowrank_dpm.cli.options import executor_at, option
 from lowrank_dpm.cli.outputs import check_output, model_file
 from lowrank_dpm.cli.progress import showing_progress
+from lowrank_dpm.support.words import counted
 
 if TYPE_CHECKING:
     from lowrank_dpm.evaluation import Report

@@ -34,10 +34,6 @@ def say_error(cause: str) -> None:
     say(f"Error: {' '.join(line.strip() for line in cause.strip().splitlines())}")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:
     """Print rows in columns, each aligned by its "<" or ">"."""
     cells = [[printable(cell) for cell in row] for row in rows]

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from lowrank_dpm import __version__
 from lowrank_dpm.cli import options
-from lowrank_dpm.cli.messages import counted, print_table, print_text, say
+from lowrank_dpm.cli.messages import print_table, print_text, say
 from lowrank_dpm.cli.options import argument, option
 from lowrank_dpm.cli.outputs import check_model_output, check_output, model_file
 from lowrank_dpm.cli.progress import showing_progress
 from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.words import counted
 
 if TYPE_CHECKING:
     from lowrank_dpm.engine import Survivors

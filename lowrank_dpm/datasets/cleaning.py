@@ -2,29 +2,64 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.datasets.parsing import some
 from lowrank_dpm.datasets.sample import Sample
+from lowrank_dpm.support.words import counted
+
+_MOST_LISTED = 20
 
 logger = logging.getLogger(__name__)
 
 
-def drop_unusable_boxes(samples: Iterable[Sample]) -> tuple[list[Sample], dict[str, int]]:
-    """The samples without empty, outlying and repeated boxes, and how many of each there were."""
-    cleaned, counts, names = [], Counter[str](), defaultdict(list)
+class LeftOut(NamedTuple):
+    """A box that cannot be used, the name of its image, and its kind, such as "empty boxes"."""
+
+    image: str
+    label: str
+    box: tuple[float, ...]
+    cause: str
+
+    def __str__(self) -> str:
+        corners = ", ".join(f"{side:.0f}" for side in self.box)
+        return f"{self.image}: {self.label} at {corners}: {boxes_in_words(1, self.cause)[2:]}"
+
+
+def boxes_in_words(count: int, cause: str) -> str:
+    one = cause.replace("boxes", "box").replace("their", "its")
+    return f"{count:,} {one if count == 1 else cause}"
+
+
+def drop_unusable_boxes(samples: Iterable[Sample]) -> tuple[list[Sample], list[LeftOut]]:
+    """The samples without empty, outlying and repeated boxes, and those boxes."""
+    cleaned, left_out = [], []
     for sample in samples:
         for cause, test in _CAUSES.items():
             if (unusable := test(sample)).any():
-                counts[cause] += int(unusable.sum())
-                names[cause].append(sample.name)
+                pairs = sample.labels[unusable].tolist(), sample.boxes[unusable].tolist()
+                for label, box in zip(*pairs, strict=True):
+                    left_out.append(LeftOut(sample.name, label, tuple(box), cause))
                 sample = sample.where(~unusable)
         cleaned.append(sample)
-    for cause, count in counts.items():
-        logger.warning("Dropped %d %s, in %s", count, cause, some(names[cause], 3))
-    return cleaned, dict(counts)
+    warn_of_left_out(left_out)
+    return cleaned, left_out
+
+
+def warn_of_left_out(boxes: Sequence[LeftOut]) -> None:
+    """One warning for each file, up to a screenful."""
+    by_image: dict[str, Counter[str]] = defaultdict(Counter)
+    for box in boxes:
+        by_image[box.image][box.cause] += 1
+    for image, causes in islice(by_image.items(), _MOST_LISTED):
+        kinds = ", ".join(boxes_in_words(count, cause) for cause, count in causes.items())
+        logger.warning("%s: left out %s", image, kinds)
+    if (more := len(by_image) - _MOST_LISTED) > 0:
+        files = counted(more, "file")
+        logger.warning("Left out boxes in %s more; `lowrank-dpm info DATA` lists all", files)
 
 
 def _empty(sample: Sample) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A sequence of annotated images."""
 
 import copy
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any, overload
@@ -28,7 +29,7 @@ class Dataset(Sequence[Sample]):
         labels: The labels that have boxes, sorted. A selection keeps those of the whole.
         unused_labels: Those that the annotation files declare, and give no box.
         source: Where the data came from, in words.
-        dropped: How many boxes were empty, outside their image or repeated, by cause.
+        left_out: The boxes that were empty, outside their image or repeated.
     """
 
     def __init__(
@@ -72,7 +73,7 @@ class Dataset(Sequence[Sample]):
         return data
 
     def _hold(self, samples: Iterable[Sample], source: str, declared: Iterable[str]) -> None:
-        cleaned, self.dropped = drop_unusable_boxes(with_image_sizes(list(samples)))
+        cleaned, self.left_out = drop_unusable_boxes(with_image_sizes(list(samples)))
         self._samples = tuple(cleaned)
         present = {label for sample in self._samples for label in sample.labels.tolist()}
         self.labels: tuple[str, ...] = tuple(sorted(present))
@@ -80,6 +81,11 @@ class Dataset(Sequence[Sample]):
             sorted(set(map(plain_label, set(declared))) - present)
         )
         self.source = source
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """How many boxes were left out, by cause."""
+        return dict(Counter(box.cause for box in self.left_out))
 
     def resolve_label(self, label: str | None = None) -> str:
         """The data's label for `label`: itself, or the only label if it is None.

@@ -1,6 +1,5 @@
 """One image and the objects marked in it."""
 
-import unicodedata
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from lowrank_dpm.images import read_image
 from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.words import plain_words
 
 UNNAMED = "object"
 """The label of boxes that were given none."""
@@ -32,8 +32,7 @@ _PER_BOX = ("boxes", *FIELD_DEFAULTS)
 
 
 def plain_label(label: str) -> str:
-    """One spelling for labels that look the same: composed accents, and single plain spaces."""
-    return " ".join(unicodedata.normalize("NFC", str(label)).split()) or UNNAMED
+    return plain_words(label) or UNNAMED
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +101,12 @@ class Sample:
     def where(self, keep: np.ndarray) -> "Sample":
         """The same image with just the boxes that a mask selects."""
         return replace(self, **{key: getattr(self, key)[keep] for key in _PER_BOX})
+
+    def with_boxes_of(self, other: "Sample") -> "Sample":
+        """The same image with another sample's boxes too."""
+        pairs = {key: (getattr(self, key), getattr(other, key)) for key in _PER_BOX}
+        both: dict[str, Any] = {key: np.concatenate(pair) for key, pair in pairs.items()}
+        return replace(self, **both)
 
 
 def _checked_boxes(boxes: ArrayLike, name: str) -> np.ndarray:

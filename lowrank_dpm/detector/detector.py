@@ -1,13 +1,14 @@
 """Checks a user's arguments, reads the images, and calls an engine."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from array_api_compat import is_array_api_obj
 from PIL import Image
@@ -17,13 +18,12 @@ from lowrank_dpm.engine import Detections, Pending, SearchOptions
 from lowrank_dpm.engine.base import hold
 from lowrank_dpm.images import MAX_PIXELS, ImageError, ImageSource, as_image
 from lowrank_dpm.model import Model
-from lowrank_dpm.model.loading import load_model
+from lowrank_dpm.model.loading import ModelSource, load_models
+from lowrank_dpm.model.model_set import with_labels
 from lowrank_dpm.parallel.executors import map_shared
 from lowrank_dpm.support.arrays import Array
 from lowrank_dpm.support.checks import check_number
 from lowrank_dpm.support.errors import InputError, MissingExtraError
-
-ModelSource: TypeAlias = Model | str | PathLike[str]
 
 _MOST_CHANNELS = 4
 
@@ -34,7 +34,7 @@ class Detector:
     A detector can be pickled, called from many threads at once, and on the CPU used after a fork.
 
     Args:
-        model: A `Model`, a bundled name or a path; or a list of them.
+        model: A `Model`, a `ModelSet`, a bundled name or a path; or a list of them.
         backend: A name from `available_backends()`, or a `Backend`.
         search: "exact", "coarse_to_fine", "cascade", "neighborhood" or "flex3d". "auto" is
             "coarse_to_fine" for a model that was calibrated for it, and "neighborhood" for other
@@ -46,6 +46,7 @@ class Detector:
         overlap: NMS drops a box if a better one covers more than this share. None: the model's.
         components: The indices of the components to try. None: all.
         threads: CPU threads. None: the cores that this process may use.
+        labels: Run only the models that have these labels. None: all.
 
     Attributes:
         models: The loaded models, in the order of `Detections.class_ids`.
@@ -63,16 +64,27 @@ class Detector:
         overlap: float | None = None,
         components: Sequence[int] | None = None,
         threads: int | None = None,
+        labels: str | Sequence[str] | None = None,
     ) -> None:
-        self.options = SearchOptions(
-            search, threshold, min_size, max_size, overlap, components, threads
-        )
+        options = SearchOptions(search, threshold, min_size, max_size, overlap, components, threads)
         is_one = isinstance(model, Model | str | PathLike) or not isinstance(model, Iterable)
-        self.models = tuple(map(load_model, [model] if is_one else model))  # type: ignore[arg-type]
-        if not self.models:
+        sources: Any = [model] if is_one else model
+        models = [each for source in sources for each in load_models(source)]
+        if labels is not None:
+            models = with_labels(models, [labels] if isinstance(labels, str) else labels)
+        if not models:
             raise InputError("a detector needs at least one model")
-        self._engine = get_backend(backend).compile(self.models, self.options)
+        self.models = tuple(models)
+        self._compile(get_backend(backend), options)
+
+    def _compile(self, backend: Backend, options: SearchOptions) -> None:
+        self.options, self._engine = options, backend.compile(self.models, options)
         self.searches = self._engine.searches
+
+    def _with(self, **changes: Any) -> "Detector":
+        changed = copy.copy(self)
+        changed._compile(self._engine.backend, replace(self.options, **changes))
+        return changed
 
     def __repr__(self) -> str:
         pairs = zip(self.models, self.searches, strict=True)
@@ -80,10 +92,7 @@ class Detector:
 
     def at_floor(self) -> "Detector":
         """The detector that evaluation uses: at each model's floor, unless it has a threshold."""
-        if self.options.threshold is not None:
-            return self
-        models = [replace(model, operating_point=model.floor) for model in self.models]
-        return Detector(models, self._engine.backend, **asdict(self.options))
+        return self if self.options.threshold is not None else self._with(at_floor=True)
 
     def detect(self, image: ImageSource) -> Detections:
         """The objects in an image, given as a path, a PIL image or an RGB array."""
@@ -126,8 +135,7 @@ class Detector:
             results = self._engine.detect_many(map(self._pending, images))
         else:
             # An executor already runs a task on each core.
-            options = asdict(replace(self.options, threads=self.options.threads or 1))
-            worker = Detector(self.models, self._engine.backend, **options)
+            worker = self._with(threads=self.options.threads or 1)
             sent = map(self._sendable, images)
             results = map_shared(Detector._detect_sent, worker, sent, executor=executor)
         return (finish(result) for result in results)

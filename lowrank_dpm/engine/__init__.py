@@ -1,7 +1,7 @@
 """Engines: models made ready to run on a backend."""
 
 from lowrank_dpm.engine.base import Engine, Found, ModelSearch, Pending, PreparedImage
-from lowrank_dpm.engine.boxes import BoxMaker
+from lowrank_dpm.engine.boxes import VOTING_OVERLAP, VOTING_SHARPNESS, BoxMaker
 from lowrank_dpm.engine.candidates import Candidates, Trace
 from lowrank_dpm.engine.detections import Detections, Survivors
 from lowrank_dpm.engine.options import COARSE_TO_FINE, SearchOptions
@@ -12,6 +12,8 @@ from lowrank_dpm.engine.runner import Runner
 
 __all__ = [
     "COARSE_TO_FINE",
+    "VOTING_OVERLAP",
+    "VOTING_SHARPNESS",
     "BoxMaker",
     "Candidates",
     "Detections",

@@ -10,9 +10,10 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 import numpy as np
 from array_api_compat import is_jax_array
 
-from lowrank_dpm.engine.boxes import BoxMaker, nms
+from lowrank_dpm.engine.boxes import BoxMaker, suppressors, voted
 from lowrank_dpm.engine.candidates import Candidates, Trace
 from lowrank_dpm.engine.detections import Detections, Survivors
+from lowrank_dpm.engine.finishing import CROP_CELL, refined, without_rivals
 from lowrank_dpm.engine.geometry import (
     Cells,
     Hypotheses,
@@ -84,11 +85,12 @@ class Rounds(NamedTuple):
 
 @dataclass(frozen=True)
 class PreparedImage(Generic[Own]):
-    """An image that an engine has made ready for several questions about its first model."""
+    """An image that an engine has made ready for several questions about one of its models."""
 
     shape: tuple[int, int]
     scan: Scan
     _pyramid: Own
+    model: int = 0
 
     @cached_property
     def _cells(self) -> Maps:
@@ -171,7 +173,7 @@ class Engine(ABC, Generic[Own]):
                 *self.search_passes(pixels, passes, refining, sparse=True),
             ]
             found = tuple(each[0] for each in map(_joined, self.models, zip(*by_pass, strict=True)))
-        return self._select(found, survivors, shape)
+        return self.finished(self._select(found, survivors, shape), pixels)
 
     def detect_many(self, images: Iterable[Pending]) -> Iterator[Detections | Exception]:
         """The objects in each image, lazily and in order. Exceptions pass through.
@@ -213,8 +215,22 @@ class Engine(ABC, Generic[Own]):
         # Few models cannot keep the threads busy; each of their searches divides its own work.
         return map_all(search, range(len(scans)), threads if len(scans) >= 4 * threads else 1)
 
+    def suppressors(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
+        return suppressors(sorted_boxes, overlap)
+
     def nms(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
-        return nms(sorted_boxes, overlap)
+        """The indices that non-maximum suppression keeps."""
+        return self.thinned(sorted_boxes, None, overlap)[0]
+
+    def thinned(
+        self, sorted_boxes: np.ndarray, voting_scores: np.ndarray | None, overlap: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Those indices and their boxes, which are voted on if the scores are given."""
+        best = self.suppressors(sorted_boxes, overlap)
+        kept = np.flatnonzero(best == np.arange(len(best)))
+        if voting_scores is not None:
+            sorted_boxes = voted(sorted_boxes, voting_scores, best)
+        return kept, sorted_boxes[kept]
 
     def _select(
         self,
@@ -229,18 +245,35 @@ class Engine(ABC, Generic[Own]):
             if (wanted := found.scores > self.options.threshold_for(model)).any():
                 found = found.where(wanted).ranked()
                 boxes, parts, inside = self.boxes[index](found, shape)
-                kept = inside.nonzero()[0][self.nms(boxes[inside], self.options.overlap_for(model))]
+                votes = found.scores[inside] if model.box_voting else None
+                kept, boxes = self.thinned(boxes[inside], votes, self.options.overlap_for(model))
+                kept = inside.nonzero()[0][kept]
                 all_parts = np.full((len(kept), most, 4), np.nan)
                 all_parts[:, : parts.shape[1]] = parts[kept]
-                own = boxes[kept], found.scores[kept], found.components[kept], all_parts
+                own = boxes, found.scores[kept], found.components[kept], all_parts
                 batches.append((np.full(len(kept), index), *own))
         class_ids, *columns = map(np.concatenate, zip(*batches, strict=True))
         return Detections.merged(self.models, class_ids, columns, survivors)
 
-    # Features, and what training and calibration ask about an engine's first model.
+    def finished(self, found: Detections, pixels: Array) -> Detections:
+        """The detections after the box refiners and the rivals of their models."""
 
-    def hog(self, pixels: Array, cell_size: int) -> Array:
-        plan = PyramidPlan(pixels.shape[:2], [Level(0, cell_size)], 1)
+        def hog(crop: np.ndarray, model: Model) -> np.ndarray:
+            return to_host(self.hog(crop, CROP_CELL, model.colour))
+
+        def nms(boxes: np.ndarray, model: Model) -> np.ndarray:
+            return self.nms(boxes, self.options.overlap_for(model))
+
+        if len(found) and any(model.box_refiner is not None for model in self.models):
+            found = refined(found, to_host(pixels), self.models, hog, nms)
+        if len(found) > 1 and len(self.models) > 1 and any(model.rivals for model in self.models):
+            found = without_rivals(found, self.models)
+        return found
+
+    # Features, and what training and calibration ask about a prepared image.
+
+    def hog(self, pixels: Array, cell_size: int, colour: bool = False) -> Array:
+        plan = PyramidPlan(pixels.shape[:2], [Level(0, cell_size, colour)], 1)
         return self.build_pyramid(pixels, plan).levels()[0]
 
     def levels(self, pixels: Array) -> list[Array]:
@@ -249,16 +282,25 @@ class Engine(ABC, Generic[Own]):
         return self.build_pyramid(pixels, plan).levels()
 
     def prepare(self, pixels: Array, steps: Sequence[int] | None = None) -> PreparedImage[Own]:
-        """Compute an image's features at some steps of scale; by default, at all."""
-        shape, scanner = pixels.shape[:2], self.scanners[0]
-        plan, [scan] = lay_out(shape, [scanner], [scanner.steps(shape) if steps is None else steps])
-        return PreparedImage(shape, scan, self.build_pyramid(pixels, plan))
+        """Compute an image's features for the first model at some steps; by default, at all."""
+        own = self.scanners[0].steps(pixels.shape[:2]) if steps is None else steps
+        return self.prepare_each(pixels, [own, *[()] * (len(self.models) - 1)])[0]
+
+    def prepare_each(
+        self, pixels: Array, steps: Sequence[Sequence[int]]
+    ) -> list[PreparedImage[Own]]:
+        """The same for each model at its own steps, from one pyramid."""
+        shape = pixels.shape[:2]
+        plan, scans = lay_out(shape, self.scanners, steps)
+        pyramid = self.build_pyramid(pixels, plan)
+        return [PreparedImage(shape, scan, pyramid, model) for model, scan in enumerate(scans)]
 
     def search(
         self, image: PreparedImage[Own], threshold: float, regions: Scan | None = None
     ) -> Candidates:
         """The hypotheses over the threshold, in the image's scan or in a narrowed copy of it."""
-        return self._rounds[0].first.run(image._pyramid, regions or image.scan, threshold)[0]
+        run = self._rounds[image.model].first.run
+        return run(image._pyramid, regions or image.scan, threshold)[0]
 
     def features(
         self,
@@ -268,7 +310,7 @@ class Engine(ABC, Generic[Own]):
         placements: np.ndarray | None = None,
     ) -> np.ndarray:
         """The cells (n, rows, columns, channels) under roots, or under the placed parts."""
-        model, scan = self.models[0], image.scan
+        model, scan = self.models[image.model], image.scan
         levels, rows, columns = scan.root_levels[at.scales], at.rows, at.columns
         shape = model.components[component].window
         if placements is not None:
@@ -277,7 +319,7 @@ class Engine(ABC, Generic[Own]):
         return image._cells.patches(Cells(levels, rows, columns), shape) + PADDING_CELL
 
     def trace(self, image: PreparedImage[Own], component: int, at: Hypotheses) -> Trace:
-        """What each stage of the cascade adds to the scores of these hypotheses."""
+        """What each stage of the first model's cascade adds to the scores of these hypotheses."""
         if not len(at.scales):
             parts = len(self.models[0].components[component].parts)
             return Trace(np.empty((0, 2, 1 + parts), np.float32), np.empty((0, parts), np.float32))

@@ -5,6 +5,11 @@ import numpy as np
 from lowrank_dpm.engine.candidates import Candidates
 from lowrank_dpm.model import Model
 
+VOTING_OVERLAP = 0.4
+"""A dropped box votes if its IoU with the kept one is at least this."""
+VOTING_SHARPNESS = 3.0
+"""A vote weighs exp(this * score)."""
+
 _AT_ONCE = 4096
 """A candidate takes a kilobyte on the way, and a large image at a low threshold has a million."""
 
@@ -77,16 +82,43 @@ def clip(boxes: np.ndarray, image_shape: tuple[int, int]) -> tuple[np.ndarray, n
     return boxes, (boxes[:, 2:] - boxes[:, :2] >= 1).all(axis=1)
 
 
-def nms(boxes: np.ndarray, overlap: float) -> np.ndarray:
-    """The indices that greedy non-maximum suppression keeps, of boxes sorted best first.
+def suppressors(boxes: np.ndarray, overlap: float) -> np.ndarray:
+    """Greedy NMS of boxes sorted best first: the index of the box that drops each, or its own.
 
     A box goes when a kept one covers more than `overlap` of its own area; this is not IoU.
     """
-    waiting, kept = np.arange(len(boxes)), []
+    waiting, best = np.arange(len(boxes)), np.arange(len(boxes))
     while len(waiting):
-        kept.append(waiting[0])
-        best, others = boxes[waiting[0]], boxes[waiting[1:]]
-        sides = np.minimum(others[:, 2:], best[2:]) - np.maximum(others[:, :2], best[:2])
-        areas = (others[:, 2:] - others[:, :2]).prod(axis=1)
-        waiting = waiting[1:][np.maximum(sides, 0).prod(axis=1) <= overlap * areas]
-    return np.array(kept, np.int64)
+        kept, others = waiting[0], waiting[1:]
+        covered = _intersections(boxes[others], boxes[kept]) > overlap * _areas(boxes[others])
+        best[others[covered]], waiting = kept, others[~covered]
+    return best
+
+
+def voted(boxes: np.ndarray, scores: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """Box voting: each kept box as the mean of itself and the like boxes that it dropped.
+
+    `best` is from `suppressors`. The rows of dropped boxes are 0.
+    """
+    is_like = paired_iou(boxes, boxes[best]) >= VOTING_OVERLAP
+    weights = is_like * np.exp(VOTING_SHARPNESS * (scores.astype(float) - scores[best]))
+    *sums, total = (np.bincount(best, weights * side, len(best)) for side in (*boxes.T, 1))
+    return np.column_stack(sums) / np.maximum(total, 1)[:, None]
+
+
+def paired_iou(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Of each box with its counterpart. No box may be empty."""
+    common = _intersections(boxes, others)
+    return common / (_areas(boxes) + _areas(others) - common)
+
+
+def _areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., 2:] - boxes[..., :2]).prod(axis=-1)
+
+
+def _intersections(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Of each box with its counterpart; the arrays broadcast."""
+    sides = np.minimum(boxes[..., 2:], others[..., 2:]) - np.maximum(
+        boxes[..., :2], others[..., :2]
+    )
+    return np.maximum(sides, 0).prod(axis=-1)

@@ -24,6 +24,8 @@ class SearchOptions:
     overlap: float | None = None
     components: Sequence[int] | None = None
     threads: int | None = None
+    at_floor: bool = False
+    """Whether a model's floor stands in for its operating point."""
 
     def __post_init__(self) -> None:
         if self.search not in SEARCHES:
@@ -57,7 +59,9 @@ class SearchOptions:
             )
 
     def threshold_for(self, model: Model) -> float:
-        return model.operating_point if self.threshold is None else float(self.threshold)
+        if self.threshold is None:
+            return model.floor if self.at_floor else model.operating_point
+        return float(self.threshold)
 
     def overlap_for(self, model: Model) -> float:
         return model.overlap if self.overlap is None else float(self.overlap)

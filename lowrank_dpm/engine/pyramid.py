@@ -46,5 +46,6 @@ def build_pyramid(image: Array, plan: PyramidPlan) -> FlatPyramid:
         for rows, columns, levels in chain:
             scaled = resize(scaled, rows, columns)
             for index in levels:
-                features[index] = hog(scaled, plan.levels[index].cell_size)
+                level = plan.levels[index]
+                features[index] = hog(scaled, level.cell_size, level.colour)
     return FlatPyramid.of([features[index] for index in sorted(features)], image)

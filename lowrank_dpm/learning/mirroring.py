@@ -11,10 +11,10 @@ from lowrank_dpm.model import Component, Model, mirrored
 MirrorPair = tuple[int, ...]
 """A component's index, and its mirror image's if the model has that too."""
 
-_SCORING_FIELDS = ("root", "parts", "anchors", "deformations", "bias", "scale_prior")
+SCORING_FIELDS = ("root", "parts", "anchors", "deformations", "bias", "scale_prior")
 
 
-def mirror_image(component: Component) -> Component:
+def mirror_image(component: Component, colour: bool = False) -> Component:
     """The component that scores a mirrored image as this one scores the image."""
     last_column = 2 * component.window[1] - component.parts.shape[2]
     predictor = component.box_predictor
@@ -23,8 +23,8 @@ def mirror_image(component: Component) -> Component:
         predictor = predictor[[2, 1, 0, 3]] * np.outer((-1, 1, -1, 1), columns)
     return replace(
         component,
-        root=mirrored(component.root),
-        parts=mirrored(component.parts),
+        root=mirrored(component.root, colour),
+        parts=mirrored(component.parts, colour),
         anchors=component.anchors * (1, -1) + (0, last_column),
         deformations=component.deformations * ((1, 1), (1, -1)),
         box_predictor=predictor,
@@ -32,7 +32,7 @@ def mirror_image(component: Component) -> Component:
 
 
 def _score_alike(one: Component, other: Component) -> bool:
-    pairs = ((getattr(one, name), getattr(other, name)) for name in _SCORING_FIELDS)
+    pairs = ((getattr(one, name), getattr(other, name)) for name in SCORING_FIELDS)
     return all(np.shape(a) == np.shape(b) and np.allclose(a, b, atol=1e-5) for a, b in pairs)
 
 
@@ -40,7 +40,7 @@ def find_mirror_pairs(model: Model) -> list[MirrorPair]:
     waiting, pairs = list(range(len(model.components))), []
     while waiting:
         first = waiting.pop(0)
-        wanted = mirror_image(model.components[first])
+        wanted = mirror_image(model.components[first], model.colour)
         twin = [k for k in waiting if _score_alike(wanted, model.components[k])][:1]
         pairs.append((first, *twin))
         waiting = [k for k in waiting if k not in twin]
@@ -57,4 +57,4 @@ def cut_windows(
 ) -> np.ndarray:
     """`Engine.features`, turned to face as the pair's first component does."""
     cells = engine.features(image, component, at, placements)
-    return cells if component == pair[0] else mirrored(cells)
+    return cells if component == pair[0] else mirrored(cells, engine.models[image.model].colour)

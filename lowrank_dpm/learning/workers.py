@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from lowrank_dpm.backend import Backend, get_backend
 from lowrank_dpm.engine import Engine, SearchOptions
 from lowrank_dpm.model import Model
 from lowrank_dpm.parallel.executors import map_shared
+from lowrank_dpm.parallel.threads import usable_cores
+from lowrank_dpm.support.checks import check_number
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -30,6 +32,26 @@ class Workers:
     threads: int = 1
     executor: Executor | None = None
     progress: Callable[[str, int, int], None] | None = None
+
+    @staticmethod
+    def checked(
+        backend: str | Backend,
+        threads: int | None,
+        executor: Executor | None,
+        progress: Callable[[str, int, int], None] | None,
+    ) -> "Workers":
+        if threads is not None:
+            check_number("threads", threads, 1, 4096, whole=True)
+        get_backend(backend)
+        return Workers(backend, threads or usable_cores(), executor, progress)
+
+    def naming(self, subject: str) -> "Workers":
+        """The same workers, whose tasks say what they are for."""
+
+        def report(task: str, done: int, total: int) -> None:
+            self.report(f"{task} ({subject})", done, total)
+
+        return replace(self, progress=report)
 
     def map(
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]

@@ -10,6 +10,7 @@ from lowrank_dpm.model.cascade import (
     Stage,
 )
 from lowrank_dpm.model.channels import CHANNELS, PADDING_CELL, TRUNCATION, mirrored, on_padding
+from lowrank_dpm.model.model_set import ModelSet
 from lowrank_dpm.model.structure import MAX_PART_SIDE, Component, Model
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Component",
     "ComponentCascade",
     "Model",
+    "ModelSet",
     "Rule",
     "Stage",
     "mirrored",

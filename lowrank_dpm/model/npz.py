@@ -20,7 +20,8 @@ from lowrank_dpm.model.migration import from_format_1
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import atomic_path
 
-Record = TypeVar("Record", bound=Frozen)
+One = TypeVar("One", bound=Frozen)
+Several = TypeVar("Several", bound=Frozen)
 
 FORMAT = "lowrank-dpm"
 VERSION = 2
@@ -48,24 +49,33 @@ def write_npz(model: Frozen, path: str | PathLike[str]) -> None:
         _check_unpacked_size(archive)
 
 
-def read_npz(kind: type[Record], content: bytes) -> Record:
-    """The model in the bytes of a file written by this release or an earlier one."""
+def read_npz(
+    one: type[One], several: type[Several], content: bytes, only: str | None = None
+) -> One | Several:
+    """The model, or the set of them, in a file written by this release or an earlier one.
+
+    With `only`, just the model of that label is unpacked from a set.
+    """
     try:
         archive = zipfile.ZipFile(io.BytesIO(content))
     except _ARCHIVE_ERRORS as error:
         raise _damaged(error) from error
     with archive:
         _check_unpacked_size(archive)
-        header = _read_header(archive)
+        header, prefix = _read_header(archive), ""
+        if only is not None:
+            index = [each["label"] for each in header["model"]["models"]].index(only)
+            header["model"], prefix = header["model"]["models"][index], f"models/{index}/"
         arrays = {
             member.removesuffix(".npy"): _read_array(archive, member, kinds="biuf")
             for member in archive.namelist()
-            if member.endswith(".npy") and member != f"{_HEADER}.npy"
+            if member.startswith(prefix) and member.endswith(".npy") and member != f"{_HEADER}.npy"
         }
     try:
         if header["version"] == 1:
             from_format_1(header["model"], arrays)
-        return _build(kind, header.get("model"), "", arrays)
+        tree = header.get("model")
+        return _build(several if "models" in (tree or ()) else one, tree, prefix, arrays)
     except InputError:
         raise
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:

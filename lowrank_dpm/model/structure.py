@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lowrank_dpm.model.cascade import Cascade
-from lowrank_dpm.model.channels import CHANNELS, HOG_CHANNELS
+from lowrank_dpm.model.channels import CHANNELS, COLOUR_CHANNELS, HOG_CHANNELS
 from lowrank_dpm.model.frozen import Frozen, check_known
 from lowrank_dpm.model.npz import write_npz
 from lowrank_dpm.support.errors import InputError
@@ -17,6 +17,8 @@ DEFAULT_FLOOR = -1.1
 MAX_PART_SIDE = 8
 MAX_ROOT_SIDE = 64
 MAX_SCORE = 1e6
+REFINER_CELLS = 6
+"""The side of the features that a box refiner sees."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,6 +88,11 @@ class Model(Frozen):
         cascade: What `calibrate` learned, or None.
         provenance: JSON values that record the model's source, data and settings.
         channels: The name of each feature channel of the filters.
+        box_voting: Whether a detection's box is averaged with those that NMS dropped for it.
+        box_refiner: (4, features + 1) or None. Rows move x1, y1, x2 and y2 after NMS; columns weigh
+            the features of a crop around the box, and then a constant.
+        rivals: The labels that never cover the same object as this one. In one detector, a box is
+            dropped if a rival scores higher on it, and over the rival's operating point.
     """
 
     label: str
@@ -101,6 +108,9 @@ class Model(Frozen):
     cascade: Cascade | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
     channels: tuple[str, ...] = HOG_CHANNELS
+    box_voting: bool = False
+    box_refiner: np.ndarray | None = None
+    rivals: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self._set("label", str(self.label))
@@ -109,9 +119,13 @@ class Model(Frozen):
         self._set("extra_octave", bool(self.extra_octave))
         self._set("provenance", json.loads(json.dumps(self.provenance)))
         self._set("channels", tuple(self.channels))
-        check_known("the feature channel", self.channels, HOG_CHANNELS)
-        if self.channels != HOG_CHANNELS:
+        check_known("the feature channel", self.channels, HOG_CHANNELS + COLOUR_CHANNELS)
+        if self.channels not in (HOG_CHANNELS, COLOUR_CHANNELS):
             raise InputError(f"channels are {self.channels}, expected those of HOG in order")
+        self._set("box_voting", bool(self.box_voting))
+        self._set("rivals", tuple(map(str, self.rivals)))
+        if self.box_refiner is not None:
+            self._freeze("box_refiner", np.float32, (4, REFINER_CELLS**2 * CHANNELS + 1))
         self._bound("cell_size", int, 2, 64)
         self._bound("levels_per_octave", int, 1, 40)
         self._bound("overlap", float, 0, 1)
@@ -131,6 +145,11 @@ class Model(Frozen):
             raise InputError("parts that move without limit need positive quadratic costs")
         if self.cascade is not None:
             self.cascade.check_fits([(c.window, len(c.parts)) for c in self.components])
+
+    @property
+    def colour(self) -> bool:
+        """Whether the filters weigh colour as well as gradients."""
+        return self.channels == COLOUR_CHANNELS
 
     @property
     def part_shape(self) -> tuple[int, int]:

@@ -104,3 +104,10 @@ def in_order(
     finally:
         for future in in_flight:
             future.cancel()
+
+
+def noting(items: Iterable[Item], waiting: deque[Item]) -> Iterator[Item]:
+    """Keeps each item until its result comes. `tee` would keep dozens of frames longer."""
+    for item in items:
+        waiting.append(item)
+        yield item

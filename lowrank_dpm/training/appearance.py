@@ -11,13 +11,14 @@ from lowrank_dpm.training.layout import equal_groups
 _ITERATIONS = 20
 
 
-def cluster(views: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def cluster(views: np.ndarray, count: int, colour: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """k-means in which every object joins a cluster through one of its views.
 
     Args:
         views: (objects, 1 or 2, rows, columns, channels): the features of each object and, with
             mirroring, of its mirror image.
         count: The number of clusters, at most that of the objects. None of them ends empty.
+        colour: Whether the features have colour.
 
     Returns:
         Each object's cluster and view.
@@ -25,8 +26,8 @@ def cluster(views: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     points = views.astype(np.float32)
     if views.shape[1] == 2:
         # An exactly vertical gradient falls into one bin whichever way its image faces.
-        points[:, 0] = (points[:, 0] + mirrored(points[:, 1])) / 2
-        points[:, 1] = mirrored(points[:, 0])
+        points[:, 0] = (points[:, 0] + mirrored(points[:, 1], colour)) / 2
+        points[:, 1] = mirrored(points[:, 0], colour)
     points = points.reshape(*views.shape[:2], -1)
     points -= points.mean(axis=(0, 1))
     if views.shape[1] == 2:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lowrank_dpm.engine.boxes import clip, predictor_inputs
+from lowrank_dpm.images import read_image
 from lowrank_dpm.learning.workers import Workers
 from lowrank_dpm.training.copies import Copies, plain_copies
 from lowrank_dpm.training.latent import MatchCriteria, best_matches
@@ -14,16 +15,16 @@ from lowrank_dpm.training.problem import TrainingProblem
 
 _OVERLAP = 0.55
 """Looser than in training, since the predictor must mend what the detector really returns."""
-_MOST_OBJECTS = 3000
+_MOST_OBJECTS = 2000
 _RIDGE = 0.2
 """The variance of a box's error over that of a plausible coefficient."""
 
 
 def fit_box_predictors(problem: TrainingProblem, learners: list[Learner], workers: Workers) -> None:
-    copies = plain_copies(problem.training_set.objects, problem.grouping.groups)
+    copies = plain_copies(problem.objects, problem.grouping.groups)
     copies = copies.sample(_MOST_OBJECTS, problem.random(3))
     jobs = list(copies.by_image(problem.training_set.data))
-    criteria = MatchCriteria(problem.search([one.component for one in learners]), overlap=_OVERLAP)
+    criteria = MatchCriteria(problem.crop_search(learners), overlap=_OVERLAP)
     batches = workers.gather("Fitting boxes", _observations, criteria, jobs)
     for index, learner in enumerate(learners):
         if rows := [row for batch in batches for component, row in batch if component == index]:
@@ -33,7 +34,7 @@ def fit_box_predictors(problem: TrainingProblem, learners: list[Learner], worker
 def _observations(criteria: MatchCriteria, job: tuple[Any, Copies]) -> list[tuple[int, np.ndarray]]:
     """For each object its component, and the predictor's inputs with the right moves."""
     observations = []
-    for match in best_matches(criteria, job):
+    for match in best_matches(criteria, read_image(job[0]), job[1]):
         boxes = criteria.search.boxes
         windows = boxes.windows(*match.found[:4])
         clipped, _ = clip(windows, match.crop.shape)

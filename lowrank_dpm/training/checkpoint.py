@@ -3,18 +3,19 @@
 import hashlib
 import logging
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
+from lowrank_dpm.learning.mirroring import SCORING_FIELDS
 from lowrank_dpm.model import Component
 from lowrank_dpm.support.files import atomic_path
 from lowrank_dpm.training.examples import Examples
 from lowrank_dpm.training.mixture import Learner
 
-_COMPONENT_FIELDS = ("root", "parts", "anchors", "deformations", "bias", "scale_prior")
+_LEARNER_FIELDS = ("group", "share", "colour")
 
 logger = logging.getLogger("lowrank_dpm")
 
@@ -38,17 +39,17 @@ class TrainingState:
 
 @dataclass
 class CheckpointFolder(PathLike[str]):
-    """A folder that is told which `file` a run keeps in it, so that no other need be deleted."""
+    """A folder that is told which `files` a run keeps in it, so that no other need be deleted."""
 
     path: Path
-    file: Path | None = None
+    files: list[Path] = field(default_factory=list)
 
     def __fspath__(self) -> str:
         return str(self.path)
 
 
 class Checkpoint:
-    """One run's file in a folder; with no folder, it saves nothing."""
+    """One label's file in a folder; with no folder, it saves nothing."""
 
     def __init__(self, folder: str | PathLike[str] | None, identity: object) -> None:
         self.path = None
@@ -57,7 +58,7 @@ class Checkpoint:
             digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:20]
             self.path = Path(folder, f"training-{digest}.npz").absolute()
             if isinstance(folder, CheckpointFolder):
-                folder.file = self.path
+                folder.files.append(self.path)
 
     def save(self, state: TrainingState) -> None:
         if self.path is None:
@@ -65,8 +66,9 @@ class Checkpoint:
         counts = len(state.learners), state.rounds, state.visits
         arrays = {"counts": np.array(counts), "groups": state.groups}
         for index, learner in enumerate(state.learners):
-            values = {name: getattr(learner.component, name) for name in _COMPONENT_FIELDS}
-            values |= learner.examples._asdict() | {"group": learner.group, "share": learner.share}
+            values = {name: getattr(learner.component, name) for name in SCORING_FIELDS}
+            values |= learner.examples._asdict()
+            values |= {name: getattr(learner, name) for name in _LEARNER_FIELDS}
             arrays |= {f"{index}/{name}": value for name, value in values.items()}
         with atomic_path(self.path) as temporary:
             np.savez(temporary, allow_pickle=False, **arrays)
@@ -79,10 +81,9 @@ class Checkpoint:
                 count, rounds, visits = saved["counts"].tolist()
                 learners = [
                     Learner(
-                        Component(**{name: saved[f"{i}/{name}"] for name in _COMPONENT_FIELDS}),
+                        Component(**{name: saved[f"{i}/{name}"] for name in SCORING_FIELDS}),
                         Examples(*(saved[f"{i}/{name}"] for name in Examples._fields)),
-                        int(saved[f"{i}/group"]),
-                        float(saved[f"{i}/share"]),
+                        *(saved[f"{i}/{name}"].item() for name in _LEARNER_FIELDS),
                     )
                     for i in range(count)
                 ]

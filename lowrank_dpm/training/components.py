@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from lowrank_dpm.learning.mirroring import mirror_image
 from lowrank_dpm.model import CHANNELS, TRUNCATION, Component, Model
+from lowrank_dpm.model.channels import COLOUR_CHANNELS, HOG_CHANNELS
 from lowrank_dpm.training.layout import CELL_SIZE, Window
 
 PART_SIDE = 6
@@ -29,9 +30,11 @@ def blank_component(window: Window) -> Component:
     return Component(np.zeros((*window, CHANNELS)), parts, np.zeros((0, 2)), np.zeros((0, 2, 2)), 0)
 
 
-def assemble(components: Sequence[Component], mirror: bool, enlargement: float) -> Model:
+def assemble(
+    components: Sequence[Component], mirror: bool, enlargement: float, colour: bool = False
+) -> Model:
     """The model of these components, each followed by its mirror image if `mirror` is set."""
-    pairs = [(each, mirror_image(each)) if mirror else (each,) for each in components]
+    pairs = [(each, mirror_image(each, colour)) if mirror else (each,) for each in components]
     largest = np.max([each.window for each in components], axis=0)
     return Model(
         label="",
@@ -40,6 +43,7 @@ def assemble(components: Sequence[Component], mirror: bool, enlargement: float) 
         cell_size=CELL_SIZE,
         levels_per_octave=STEPS_PER_OCTAVE,
         enlargement=enlargement,
+        channels=COLOUR_CHANNELS if colour else HOG_CHANNELS,
     )
 
 

@@ -1,51 +1,62 @@
-"""The positives: each object as it is, mirrored and rotated, and the crops that show them."""
+"""The positives: each object as it is, and mirrored, turned and jittered."""
 
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from lowrank_dpm.datasets import Dataset
 from lowrank_dpm.training.objects import Objects
-from lowrank_dpm.training.settings import FEW_OBJECTS, TrainingSettings
+from lowrank_dpm.training.settings import TrainingSettings
 
-_WOBBLE = 6.0
-"""Degrees by which the extra copies of a few square objects are rotated."""
+_ENOUGH_COPIES = 900
+"""Jittered copies are added until there are so many."""
+_MOST_JITTERED = 8
+_WOBBLE = 10.0
+"""The most degrees by which a square object's jittered copy is rotated."""
+_STRETCH, _BRIGHTNESS, _TINT = 0.1, 0.25, 0.03
+"""The largest logarithms of the factors on a side, on all colours, and on each."""
 _TILT_SPREAD = 0.3
 """Tilted copies lean by the tilt, give or take this share of it."""
 
 
 class Copies(NamedTuple):
-    """Parallel arrays. A copy is rotated clockwise about its box's centre, and then mirrored.
+    """Parallel arrays. A copy is turned, stretched, rotated about its centre, and then mirrored.
 
     Attributes:
-        objects: Which object each is a copy of.
+        objects: Which row of the `Objects` each is a copy of.
+        numbers: Which annotated object that is.
         images: That object's image.
-        boxes: Its box, which rotation leaves as it is.
+        turns: That image's quarter turns.
+        boxes: Its box after them. Rotation leaves it as it is.
         groups: The component that the copy starts in.
-        angles: In degrees.
+        angles: In degrees, clockwise.
         mirrored: Booleans.
+        stretches: (n, 2) factors on the width and the height.
+        gains: (n, 3) factors on red, green and blue.
     """
 
     objects: np.ndarray
+    numbers: np.ndarray
     images: np.ndarray
+    turns: np.ndarray
     boxes: np.ndarray
     groups: np.ndarray
     angles: np.ndarray
     mirrored: np.ndarray
+    stretches: np.ndarray
+    gains: np.ndarray
 
     def where(self, keep: np.ndarray | int) -> "Copies":
         return Copies(*(values[keep] for values in self))
 
     def sample(self, most: int, rng: np.random.Generator) -> "Copies":
         """At most so many: from as many objects as possible, and then from as few images."""
-        shuffled = np.lexsort((rng.random(len(self.objects)), self.objects))
-        objects = self.objects[shuffled]
+        shuffled = np.lexsort((rng.random(len(self.objects)), self.numbers))
+        objects = self.numbers[shuffled]
         repeats = np.arange(len(objects)) - np.searchsorted(objects, objects)
-        turns = rng.permutation(self.images.max() + 1)[self.images[shuffled]]
-        return self.where(np.sort(shuffled[np.lexsort((turns, repeats))[:most]]))
+        places = rng.permutation(self.images.max() + 1)[self.images[shuffled]]
+        return self.where(np.sort(shuffled[np.lexsort((places, repeats))[:most]]))
 
     def by_image(self, data: Dataset) -> Iterator[tuple[Any, "Copies"]]:
         """Each image's source and its copies, in the order of the images."""
@@ -58,8 +69,9 @@ class Copies(NamedTuple):
 def plain_copies(objects: Objects, groups: np.ndarray) -> Copies:
     """Every object once, as it is."""
     count = len(groups)
-    unchanged = np.zeros(count), np.zeros(count, bool)
-    return Copies(np.arange(count), objects.images, objects.boxes, groups, *unchanged)
+    places = objects.numbers, objects.images, objects.turns, objects.boxes
+    unchanged = np.zeros(count), np.zeros(count, bool), np.ones((count, 2)), np.ones((count, 3))
+    return Copies(np.arange(count), *places, groups, *unchanged)
 
 
 def tilted_copies(objects: Objects, group: int, lean: np.ndarray | float) -> Copies:
@@ -81,48 +93,16 @@ def all_copies(
         for group, side in enumerate(settings.tilt_sides, groups.max() + 1):
             lean = side * settings.tilt * (1 + rng.uniform(-_TILT_SPREAD, _TILT_SPREAD, count))
             sets.append(tilted_copies(objects, group, lean))
-    elif settings.mirror:
+    jittered = min(_ENOUGH_COPIES // count - 1, _MOST_JITTERED)
+    wobbles = _WOBBLE * objects.sides.min(axis=1) / objects.sides.max(axis=1)
+    sets += [_jittered(plain if k % 2 else other, wobbles, rng) for k in range(jittered)]
+    if len(sets) == 1 and settings.mirror and not objects.turns.any():
         sets.append(other)
-    if count < FEW_OBJECTS:
-        wobble = _WOBBLE * objects.sides.min(axis=1) / objects.sides.max(axis=1)
-        sets += [plain._replace(angles=wobble), other._replace(angles=-wobble)]
     return Copies(*map(np.concatenate, zip(*sets, strict=True)))
 
 
-def cut_out(
-    pixels: np.ndarray, box: np.ndarray, margins: np.ndarray, angle: float, mirror: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """A copy's box with margins (x, y) as far as the image goes, and the box within that crop."""
-    low = np.maximum(np.floor(box[:2] - margins), 0).astype(int)
-    high = np.minimum(np.ceil(box[2:] + margins), pixels.shape[1::-1]).astype(int)
-    if angle:
-        crop = _rotated(pixels, (box[:2] + box[2:]) / 2, low, high, angle)
-    else:
-        crop = pixels[low[1] : high[1], low[0] : high[0]]
-    box = box - np.tile(low, 2)
-    if mirror:
-        width = crop.shape[1]
-        crop, box = crop[:, ::-1], np.array([width - box[2], box[1], width - box[0], box[3]])
-    return np.array(crop, order="C"), box
-
-
-def extended(pixels: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The pixels from (x, y) `low` to `high`, with the image's edges repeated beyond it."""
-    inside = pixels[max(low[1], 0) : high[1], max(low[0], 0) : high[0]]
-    before, after = np.maximum(-low, 0), np.maximum(high - pixels.shape[1::-1], 0)
-    return np.pad(inside, ((before[1], after[1]), (before[0], after[0]), (0, 0)), mode="edge")
-
-
-def _rotated(
-    pixels: np.ndarray, centre: np.ndarray, low: np.ndarray, high: np.ndarray, angle: float
-) -> np.ndarray:
-    cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
-    to_source = np.array([[cos, sin], [-sin, cos]])
-    corners = np.array([low, high, (low[0], high[1]), (high[0], low[1])])
-    sources = (corners - centre) @ to_source.T + centre
-    first, end = np.floor(sources.min(axis=0)).astype(int), np.ceil(sources.max(axis=0)).astype(int)
-    source = Image.fromarray(extended(pixels, first - 1, end + 1))
-    matrix = np.column_stack([to_source, sources[0] - first + 1]).ravel().tolist()
-    size = tuple((high - low).tolist())
-    affine, bilinear = Image.Transform.AFFINE, Image.Resampling.BILINEAR
-    return np.asarray(source.transform(size, affine, matrix, bilinear))
+def _jittered(copies: Copies, wobbles: np.ndarray, rng: np.random.Generator) -> Copies:
+    angles, brightness, *others = rng.uniform(-1, 1, (7, len(wobbles)))
+    stretches = np.exp(_STRETCH * np.transpose(others[:2]))
+    gains = np.exp(_BRIGHTNESS * brightness + _TINT * np.array(others[2:])).T
+    return copies._replace(angles=angles * wobbles, stretches=stretches, gains=gains)

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowrank_dpm.engine.features import COLOUR_WEIGHT
 from lowrank_dpm.model import CHANNELS, Component
+from lowrank_dpm.model.channels import TEXTURE
 
 BYTE_SCALE = 255
-"""Features lie between 0 and 1, so a byte holds one to 0.002; that moves a score by about 0.002."""
+"""Features span at most 1, so a byte holds one to 0.002; that moves a score by about 0.002."""
 KEY_WIDTH = 8
 
 # Scaling a feature by s regularises its weight 1 / s**2 times as much. These give voc-release5's
@@ -60,8 +62,22 @@ class Weights(NamedTuple):
         return math.sqrt(np.square(self.cells, dtype=float).sum() + np.square(self.geometry).sum())
 
 
+def unsigned(cells: np.ndarray, colour: bool) -> np.ndarray:
+    """Features (..., channels) with those of colour, which have a sign, raised to start at 0."""
+    if colour:
+        cells = cells.copy()
+        cells[..., TEXTURE] += COLOUR_WEIGHT * np.array([1, 1, 0, 1], np.float32)
+    return cells
+
+
+def _raised_by(weights: np.ndarray, colour: bool) -> float:
+    """What `unsigned` adds to the score."""
+    by_channel = weights.reshape(-1, CHANNELS).sum(axis=0, dtype=float)
+    return float((by_channel * unsigned(np.zeros(CHANNELS), colour)).sum())
+
+
 def make_examples(cells: np.ndarray, geometry: np.ndarray, keys: np.ndarray, sign: int) -> Examples:
-    """Examples of unit cost, from features (n, cells, channels) between 0 and 1."""
+    """Examples of unit cost, from `unsigned` features (n, cells, channels)."""
     count = len(cells)
     quantized = (
         (cells * BYTE_SCALE + 0.5).astype(np.uint8).reshape(count, math.prod(cells.shape[1:]))
@@ -103,14 +119,14 @@ def geometry_bounds(parts: int, least_quadratic: float) -> np.ndarray:
     return np.append(np.tile((least_quadratic / _DEFORMATION_SCALE, -np.inf), 2 * parts), -np.inf)
 
 
-def weights_of(component: Component) -> Weights:
+def weights_of(component: Component, colour: bool = False) -> Weights:
     cells = np.concatenate([component.root.ravel(), component.parts.ravel()])
     deformations = component.deformations.ravel().astype(float) / _DEFORMATION_SCALE
     geometry = np.append(deformations, component.scale_prior[1] / _PRIOR_SCALE)
-    return Weights(cells, geometry, component.bias)
+    return Weights(cells, geometry, component.bias - _raised_by(cells, colour))
 
 
-def with_weights(component: Component, weights: Weights) -> Component:
+def with_weights(component: Component, weights: Weights, colour: bool = False) -> Component:
     root, parts = np.split(weights.cells, [component.root.size])
     return replace(
         component,
@@ -118,5 +134,5 @@ def with_weights(component: Component, weights: Weights) -> Component:
         parts=parts.reshape(component.parts.shape),
         deformations=weights.geometry[:-1].reshape(-1, 2, 2) * _DEFORMATION_SCALE,
         scale_prior=np.array([-1, 1]) * weights.geometry[-1] * _PRIOR_SCALE,
-        bias=weights.bias,
+        bias=weights.bias + _raised_by(weights.cells, colour),
     )

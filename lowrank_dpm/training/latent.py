@@ -3,7 +3,7 @@
 Only a crop around the object is searched, at the few scales and positions that can overlap it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,7 +15,8 @@ from lowrank_dpm.engine.geometry import Scan
 from lowrank_dpm.evaluation.matching import iou
 from lowrank_dpm.images import read_image
 from lowrank_dpm.training.components import MOST_OUTSIDE, STEPS_PER_OCTAVE
-from lowrank_dpm.training.copies import Copies, cut_out
+from lowrank_dpm.training.copies import Copies
+from lowrank_dpm.training.crops import cut_out
 from lowrank_dpm.training.examples import positive_keys
 from lowrank_dpm.training.layout import CELL_SIZE
 from lowrank_dpm.training.mixture_search import ByComponent, MixtureSearch
@@ -27,6 +28,8 @@ _MARGIN_CELLS = 3.5
 """Beyond a window: how far its parts may stray, and what normalises their outermost cells."""
 _LARGE_BOX = 0.7
 """Any window that covers the image would, once clipped, overlap a box with this share of it."""
+_AMPLE_SIZE = 2.5
+"""An object that is so many times its window's size has all the detail that parts can see."""
 
 
 class MatchCriteria(NamedTuple):
@@ -45,20 +48,42 @@ class Match(NamedTuple):
     box: np.ndarray
 
 
-def latent_examples(criteria: MatchCriteria, job: tuple[Any, Copies]) -> ByComponent:
-    keys = positive_keys(job[1].images[:1])
-    return [
-        batch
-        for match in best_matches(criteria, job)
-        for batch in criteria.search.examples(match.crop, match.found, keys, 1)
-    ]
+def latent_examples(
+    by_label: Sequence[MatchCriteria], job: tuple[Any, dict[int, Copies]]
+) -> dict[int, ByComponent]:
+    """The examples of one image's copies, by the index of their label."""
+    pixels, examples = read_image(job[0]), {}
+    for label, copies in job[1].items():
+        criteria, keys = by_label[label], positive_keys(copies.images[:1])
+        examples[label] = [
+            batch
+            for match in best_matches(criteria, pixels, copies, any_shape=True)
+            for batch in criteria.search.examples(match.crop, match.found, keys, 1)
+        ]
+    return examples
 
 
-def best_matches(criteria: MatchCriteria, job: tuple[Any, Copies]) -> Iterator[Match]:
-    """A match for each of one image's copies that any placement overlaps enough."""
-    pixels, copies = read_image(job[0]), job[1]
-    for index in range(len(copies.boxes)):
-        if match := _best_match(criteria, pixels, copies.where(index)):
+def best_matches(
+    criteria: MatchCriteria, pixels: np.ndarray, copies: Copies, any_shape: bool = False
+) -> Iterator[Match]:
+    """A match for each of one image's copies that any placement overlaps enough.
+
+    With `any_shape`, one that is too small or too odd for that is stretched to the nearest window.
+    """
+    for copy in map(copies.where, range(len(copies.boxes))):
+        allowed = np.ones(len(criteria.search.windows), bool)
+        if criteria.groups is not None and copy.groups in criteria.groups:
+            allowed = np.repeat(criteria.groups, criteria.search.sides) == copy.groups
+        windows = criteria.search.windows[allowed, ::-1] * CELL_SIZE
+        turned, sides = np.rot90(pixels, int(copy.turns)), copy.boxes[2:] - copy.boxes[:2]
+        size = np.sqrt(sides.prod() / windows.prod(axis=1).max())
+        zoom = copy.stretches * min(_AMPLE_SIZE / size, 1)
+        match = _best_match(criteria, turned, copy, zoom, allowed)
+        if match is None and any_shape:
+            zooms = windows / sides
+            nearest = zooms[np.abs(np.log(zooms[:, 0] / zooms[:, 1])).argmin()]
+            match = _best_match(criteria, turned, copy, nearest, allowed)
+        if match is not None:
             yield match
 
 
@@ -84,24 +109,34 @@ def _is_clipped(box: np.ndarray, image_shape: tuple[int, int]) -> bool:
     return (box[2] - box[0]) * (box[3] - box[1]) < _LARGE_BOX * image_shape[0] * image_shape[1]
 
 
-def _best_match(criteria: MatchCriteria, pixels: np.ndarray, copy: Copies) -> Match | None:
-    search, image_shape = criteria.search, (pixels.shape[0], pixels.shape[1])
-    steps, fits = fitting_scales(criteria, copy.boxes, image_shape)
-    if criteria.groups is not None and copy.groups in criteria.groups:
-        fits[np.repeat(criteria.groups, search.sides) != copy.groups] = False
-    used = fits.any(axis=0)
+def _best_match(
+    criteria: MatchCriteria, pixels: np.ndarray, copy: Copies, zoom: np.ndarray, allowed: np.ndarray
+) -> Match | None:
+    search, box = criteria.search, copy.boxes * np.tile(zoom, 2)
+    height, width = np.ceil(pixels.shape[:2] * zoom[::-1]).astype(int).tolist()
+    steps, fits = fitting_scales(criteria, box, (height, width))
+    fits[~allowed] = False
+    used, is_clipped = fits.any(axis=0), _is_clipped(box, (height, width))
     if not used.any():
         return None
     steps, fits = steps[used], fits[:, used]
     cell = CELL_SIZE * 2 ** (steps[-1] / STEPS_PER_OCTAVE)
-    margins = (1 - criteria.overlap) * (copy.boxes[2:] - copy.boxes[:2]) + _MARGIN_CELLS * cell
-    pixels, box = cut_out(pixels, copy.boxes, margins, float(copy.angles), bool(copy.mirrored))
+    margins = (1 - criteria.overlap) * (box[2:] - box[:2]) + _MARGIN_CELLS * cell
+    pixels, box = cut_out(
+        pixels,
+        copy.boxes,
+        margins,
+        zoom=zoom,
+        angle=float(copy.angles),
+        mirror=bool(copy.mirrored),
+        gains=copy.gains,
+    )
 
     crop = search.engine.prepare(pixels, steps.tolist())
     regions = replace(crop.scan, bounds=_bounds_near(criteria, crop.scan, box, fits))
     found = search.engine.search(crop, -np.inf, regions)
     windows = search.boxes.windows(*found[:4])
-    if _is_clipped(copy.boxes, image_shape):
+    if is_clipped:
         windows, _ = clip(windows, crop.shape)
     found = found.where(iou(windows, box[None])[:, 0] >= criteria.overlap)
     if not len(found.scores):

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.datasets import Dataset
-from lowrank_dpm.evaluation.matching import coverage
 from lowrank_dpm.images import MAX_PIXELS
 from lowrank_dpm.model.structure import MAX_ROOT_SIDE
 from lowrank_dpm.training.objects import Objects
@@ -22,6 +20,10 @@ _SMALL_SHARE = 0.2
 _SHORTEST_SIDE = 3
 """Cells; a part is as long."""
 _UNDERSIZED_SHARE = 0.15
+_UNSEEN_SHARE, _STILL_FOUND = 0.01, 1.5
+"""All but this share of the objects get a window of at most so many times their area."""
+_MANY_IMAGES = 1000
+"""So many always have some objects that are tiny, and finding those would slow every search."""
 _ENLARGEMENTS = (1.2, 4.0)
 """An object that needs less than the first still overlaps a window well enough to be found."""
 _ASPECT_RANGE = math.log(1.75)
@@ -29,9 +31,6 @@ _ASPECT_RANGE = math.log(1.75)
 _ONE_SHAPE = math.log(1.2)
 _SHAPES_COVERED = 0.9
 _MOST_SHAPES = 6
-_OVERLAPS = (0.3, 0.5)
-_CROWDED_SHARE = 0.03
-_MOST_COMPARED = 1000
 
 
 class Grouping(NamedTuple):
@@ -44,12 +43,18 @@ class Grouping(NamedTuple):
 def group_objects(objects: Objects, components: int | None) -> Grouping:
     """Group by pose or shape. Groups by appearance are equal runs, for clustering to rearrange."""
     poses, by_pose = np.unique(objects.poses, return_inverse=True)
-    if components is None and poses[0] and 1 < len(poses) <= MOST_COMPONENTS:
+    if (
+        components is None
+        and not objects.turns.any()
+        and poses[0]
+        and 1 < len(poses) <= MOST_COMPONENTS
+    ):
         return Grouping(by_pose, "pose")
     aspects = _log_aspects(objects)
-    count = min(components or default_components(len(aspects)), len(aspects))
     low, high = np.quantile(aspects, [0.08, 0.92])
-    if high - low < _ONE_SHAPE:
+    is_one_shape = high - low < _ONE_SHAPE
+    count = min(components or default_components(len(aspects), is_one_shape), len(aspects))
+    if is_one_shape:
         return Grouping(equal_groups(aspects, count), "appearance" if count > 1 else "shape")
 
     counts = [count] if components else range(count, min(_MOST_SHAPES, len(aspects)) + 1)
@@ -72,28 +77,18 @@ def choose_windows(objects: Objects, grouping: Grouping) -> list[Window]:
 
 
 def choose_enlargement(
-    objects: Objects, groups: np.ndarray, windows: list[Window], most_pixels: int
+    objects: Objects, groups: np.ndarray, windows: list[Window], most_pixels: int, images: int
 ) -> float:
     """The factor that brings all but the smallest objects up to the size of their windows."""
     areas = np.prod(windows, axis=1)[groups] * CELL_SIZE**2
-    needed = math.sqrt(np.quantile(areas / objects.sides.prod(axis=1), 1 - _UNDERSIZED_SHARE))
+    excess = areas / objects.sides.prod(axis=1)
+    most, nearly_all = np.quantile(
+        excess, (1 - _UNDERSIZED_SHARE, 1 - _UNSEEN_SHARE), method="lower"
+    )
+    needed = math.sqrt(most if images >= _MANY_IMAGES else max(most, nearly_all / _STILL_FOUND))
     # The detector must accept the largest image, however it rounds to a level.
     room = 2.0 ** math.floor(math.log2(MAX_PIXELS / most_pixels) / 2)
     return 1.0 if needed < _ENLARGEMENTS[0] else round(min(needed, room, _ENLARGEMENTS[1]), 2)
-
-
-def choose_overlap(data: Dataset) -> float:
-    """The limit for NMS: a tight one, unless annotated objects often overlap by more.
-
-    A window half as large again as its object may score well, and only a tight limit removes it.
-    """
-    (tight, usual), crowded, total = _OVERLAPS, 0, 0
-    for sample in data:
-        boxes = sample.boxes[~sample.crowd][:_MOST_COMPARED]
-        covered = coverage(boxes, boxes) - np.eye(len(boxes))
-        crowded += int((covered > tight).any(axis=1).sum())
-        total += len(boxes)
-    return tight if crowded <= _CROWDED_SHARE * total else usual
 
 
 def _log_aspects(objects: Objects) -> np.ndarray:

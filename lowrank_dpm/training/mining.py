@@ -1,25 +1,29 @@
 """Hard negatives: the placements on an image's background that violate the margin."""
 
 import math
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from lowrank_dpm.datasets import Sample
-from lowrank_dpm.engine import Candidates
+from lowrank_dpm.engine import Candidates, PreparedImage
 from lowrank_dpm.engine.boxes import clip
 from lowrank_dpm.evaluation.matching import best_overlaps, in_regions
 from lowrank_dpm.training.components import STEPS_PER_OCTAVE
 from lowrank_dpm.training.mixture_search import ByComponent, MixtureSearch
+from lowrank_dpm.training.objects import turned_boxes
 
 PHASES = 3
 """A visit tries one scale in so many. Neighbouring scales give much the same negatives, so time is
 better spent on other images."""
-BACKGROUND_OVERLAP = 0.3
-"""A window that overlaps every object less than this is background."""
+BACKGROUND_OVERLAP = 0.4
+"""A window that overlaps every object less than this is background. With less, nothing would teach
+a model that a box of twice an object's size is wrong."""
 
-_THRESHOLD = -1.02
+THRESHOLD = -1.02
 """A little under the margin, since the next solution will move some scores up."""
 _TILE_PIXELS = 600_000
 """The scales at which an image has more pixels are searched on one random tile an octave."""
@@ -28,7 +32,7 @@ _SIMILAR = 0.7
 
 
 class Quota(NamedTuple):
-    """How many negatives to take from an image, and whether at random or the hardest."""
+    """How many negatives a model takes from an image, and whether at random or the hardest."""
 
     search: MixtureSearch
     most: int
@@ -53,56 +57,64 @@ class _Tile(NamedTuple):
     steps: range
 
 
-def hard_negatives(quota: Quota, visit: Visit) -> ByComponent:
-    search = quota.search
-    pixels, boxes = _turned(visit.sample.read(), visit.sample.boxes, visit.turns)
-    rng = np.random.default_rng(visit.seed)
-    tiles = list(_tiles(search, (pixels.shape[0], pixels.shape[1]), rng))
-    batches = []
-    for top, left, rows, columns, all_steps in tiles:
-        if not (steps := [step for step in all_steps if step % PHASES == visit.phase]):
+def hard_negatives(quotas: Sequence[Quota], visit: Visit) -> list[ByComponent]:
+    """For each model of one engine. They share the decoding and the pyramids."""
+    pixels, sample = _turned(visit.sample, visit.turns)
+    shape, batches = (pixels.shape[0], pixels.shape[1]), [ByComponent() for _ in quotas]
+    every = [quota.search.scanner.steps(shape) for quota in quotas]
+    scales = [[step for step in own if step % PHASES == visit.phase] for own in every]
+    tiles = list(_tiles(shape, min(map(min, filter(None, scales)), default=0), visit.seed))
+    counts = [sum(any(step in tile.steps for step in own) for tile in tiles) for own in scales]
+    for tile in tiles:
+        steps = [[step for step in own if step in tile.steps] for own in scales]
+        if not any(steps):
             continue
-        tile = search.engine.prepare(pixels[top : top + rows, left : left + columns], steps)
-        found = search.engine.search(tile, -np.inf if quota.at_random else _THRESHOLD)
-        windows = search.boxes.windows(*found[:4])
-        clipped, inside = clip(windows, (rows, columns))
-        if quota.at_random:
-            # Objects are first learned from whole crops; padding would only tell the two apart.
-            whole = (clipped == windows).all(axis=1)
-            found = found._replace(scores=_by_position(found, rng.random(len(whole))) + whole)
-        annotated = boxes - (left, top, left, top)
-        background = _is_background(clipped, clip(annotated, (rows, columns))[0], visit.sample)
-        usable = np.flatnonzero(inside & background)
-        most = math.ceil(quota.most / len(tiles))
-        found = found.where(usable[_varied(search, found.where(usable), most)])
-        place = np.tile((visit.image, visit.turns, top, left), (len(found.scores), 1))
-        keys = np.column_stack([place, *found[:3], found.components % search.sides])
-        batches += search.examples(tile, found, keys, -1)
+        crop = pixels[tile.top : tile.top + tile.rows, tile.left : tile.left + tile.columns]
+        for index, image in enumerate(quotas[0].search.engine.prepare_each(crop, steps)):
+            if steps[index]:
+                share = quotas[index]._replace(most=math.ceil(quotas[index].most / counts[index]))
+                batches[index] += _in_tile(share, visit._replace(sample=sample), tile, image)
     return batches
 
 
-def _turned(pixels: np.ndarray, boxes: np.ndarray, turns: int) -> tuple[np.ndarray, np.ndarray]:
+def _in_tile(quota: Quota, visit: Visit, tile: _Tile, image: PreparedImage) -> ByComponent:
+    search, own = quota.search, visit.sample.only(quota.search.model.label)
+    found = search.engine.search(image, -np.inf if quota.at_random else THRESHOLD)
+    windows = search.boxes.windows(*found[:4])
+    clipped, inside = clip(windows, image.shape)
+    if quota.at_random:
+        # Objects are first learned from whole crops; padding would only tell the two apart.
+        whole, rng = (clipped == windows).all(axis=1), np.random.default_rng(visit.seed)
+        found = found._replace(scores=_by_position(found, rng.random(len(whole))) + whole)
+    annotated, _ = clip(own.boxes - (tile.left, tile.top) * 2, image.shape)
+    usable = np.flatnonzero(inside & _is_background(clipped, annotated, own))
+    found = found.where(usable[_varied(search, found.where(usable), quota.most)])
+    place = np.tile((visit.image, visit.turns, tile.top, tile.left), (len(found.scores), 1))
+    keys = np.column_stack([place, *found[:3], found.components % search.sides])
+    return search.examples(image, found, keys, -1)
+
+
+def _turned(sample: Sample, turns: int) -> tuple[np.ndarray, Sample]:
+    pixels, boxes = sample.read(), sample.boxes
     for _ in range(turns):
-        width = pixels.shape[1]
-        pixels, boxes = np.rot90(pixels), boxes[:, [1, 2, 3, 0]] * (1, -1, 1, -1) + (0, width) * 2
-    return pixels, boxes
+        pixels, boxes = np.rot90(pixels), turned_boxes(boxes, pixels.shape[1])
+    return pixels, replace(sample, boxes=boxes)
 
 
-def _tiles(
-    search: MixtureSearch, shape: tuple[int, int], rng: np.random.Generator
-) -> Iterator[_Tile]:
-    """Parts of the image that together have every scale, at a cost that hardly grows with it."""
-    steps = search.scanner.steps(shape)
+def _tiles(shape: tuple[int, int], finest: int, seed: tuple[int, int]) -> Iterator[_Tile]:
+    """Parts of the image that have every step from the finest on, at a cost that hardly grows.
+
+    A step's tile does not depend on the finest, so a model is not swayed by those beside it.
+    """
     whole_from = math.ceil(STEPS_PER_OCTAVE * math.log2(shape[0] * shape[1] / _TILE_PIXELS) / 2)
-    whole_from = min(max(whole_from, steps.start), steps.stop)
-    for first in range(steps.start, whole_from, STEPS_PER_OCTAVE):
-        area = _TILE_PIXELS * 4 ** (first / STEPS_PER_OCTAVE)
+    yield _Tile(0, 0, *shape, range(whole_from, sys.maxsize))
+    for octave, end in enumerate(range(whole_from, finest, -STEPS_PER_OCTAVE)):
+        steps, rng = range(end - STEPS_PER_OCTAVE, end), np.random.default_rng([*seed, octave])
+        area = _TILE_PIXELS * 4 ** (steps.start / STEPS_PER_OCTAVE)
         short = min(math.ceil(math.sqrt(area)), *shape)
         rows, columns = (min(side, math.ceil(area / short)) for side in shape)
         top, left = rng.integers(0, (shape[0] - rows + 1, shape[1] - columns + 1)).tolist()
-        octave = range(first, min(first + STEPS_PER_OCTAVE, whole_from))
-        yield _Tile(top, left, rows, columns, octave)
-    yield _Tile(0, 0, *shape, range(whole_from, steps.stop))
+        yield _Tile(top, left, rows, columns, steps)
 
 
 def _is_background(windows: np.ndarray, annotated: np.ndarray, sample: Sample) -> np.ndarray:

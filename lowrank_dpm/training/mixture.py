@@ -36,12 +36,14 @@ class Learner:
         examples: Its cache.
         group: The group of objects that it started from.
         share: Its share of the regulariser.
+        colour: Whether its features have colour.
     """
 
     component: Component
     examples: Examples
     group: int
     share: float
+    colour: bool = False
 
     def add_positives(self, batches: Iterable[Examples], cost: float) -> None:
         fresh = [batch._replace(costs=batch.costs * cost) for batch in batches]
@@ -88,13 +90,13 @@ def optimise(
     """
 
     def solve_one(learner: Learner) -> tuple[np.ndarray, float]:
-        start = weights_of(learner.component)
+        start = weights_of(learner.component, learner.colour)
         least = max(stiffness * start.norm, LEAST_QUADRATIC)
         lowest = geometry_bounds(len(learner.component.parts), least)
         weights, duals, scores = solve(
             learner.examples, c / learner.share, lowest, start, tolerance
         )
-        learner.component = with_weights(learner.component, weights)
+        learner.component = with_weights(learner.component, weights, learner.colour)
         learner.examples = learner.examples._replace(duals=duals)
         return scores, max(weights.norm, 1e-6)
 

@@ -1,39 +1,39 @@
-"""The exact search with the current mixture, and the examples that it finds."""
+"""The search with a current mixture, and the examples that it finds."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from lowrank_dpm.backend import Backend
-from lowrank_dpm.engine import Candidates, PreparedImage
+from lowrank_dpm.backend import Backend, get_backend
+from lowrank_dpm.engine import Candidates, Engine, PreparedImage, SearchOptions
 from lowrank_dpm.engine.geometry import anchor_positions
 from lowrank_dpm.learning.mirroring import cut_windows
-from lowrank_dpm.learning.workers import compile_serial
-from lowrank_dpm.model import CHANNELS, Component
-from lowrank_dpm.training.components import STEPS_PER_OCTAVE, assemble
-from lowrank_dpm.training.examples import Examples, geometry_features, make_examples
+from lowrank_dpm.model import CHANNELS, Model
+from lowrank_dpm.training.components import STEPS_PER_OCTAVE
+from lowrank_dpm.training.examples import Examples, geometry_features, make_examples, unsigned
 
 ByComponent = list[tuple[int, Examples]]
 """Batches of examples, each with the index of the component that learns from it."""
 
 
+def mixture_searches(
+    models: Sequence[Model], mirror: bool, backend: str | Backend
+) -> list["MixtureSearch"]:
+    """A search for each model, on one engine. It is exact unless the model has a cascade."""
+    engine = get_backend(backend).compile(models, SearchOptions(threads=1))
+    return [MixtureSearch(engine, index, 2 if mirror else 1) for index in range(len(models))]
+
+
 class MixtureSearch:
-    """An engine for some components. It can be pickled, and shared by threads.
+    """One model of an engine. It can be pickled, and shared by threads.
 
     Attributes:
-        sides: 2 if the engine's model has a mirror pair for each component; or else 1.
+        sides: 2 if the model has a mirror pair for each component; or else 1.
     """
 
-    def __init__(
-        self,
-        components: Sequence[Component],
-        mirror: bool,
-        enlargement: float,
-        backend: str | Backend,
-    ) -> None:
-        self.model, self.sides = assemble(components, mirror, enlargement), 2 if mirror else 1
-        self.engine = compile_serial(backend, self.model, "exact")
-        self.scanner, self.boxes = self.engine.scanners[0], self.engine.boxes[0]
+    def __init__(self, engine: Engine, index: int, sides: int) -> None:
+        self.engine, self.model, self.sides = engine, engine.models[index], sides
+        self.scanner, self.boxes = engine.scanners[index], engine.boxes[index]
         self.windows = np.array([component.window for component in self.model.components])
 
     def examples(
@@ -57,6 +57,7 @@ class MixtureSearch:
             )
             shifts[..., 1] *= -1 if is_mirror_image else 1
             geometry = geometry_features(shifts, own.steps >= STEPS_PER_OCTAVE)
-            cells, own_keys = np.hstack([root, parts]), keys[found.components == index]
+            cells = unsigned(np.hstack([root, parts]), self.model.colour)
+            own_keys = keys[found.components == index]
             batches.append((learned, make_examples(cells, geometry, own_keys, sign)))
         return batches

@@ -4,14 +4,16 @@ import hashlib
 import logging
 import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from lowrank_dpm.datasets import Dataset, Sample
-from lowrank_dpm.datasets.parsing import some
+from lowrank_dpm.datasets.cleaning import LeftOut
 from lowrank_dpm.engine.boxes import clip
+from lowrank_dpm.evaluation.fingerprints import digest_of, record_of
 from lowrank_dpm.images import ImageError, ImageSource, read_image
 from lowrank_dpm.learning.workers import Workers
 from lowrank_dpm.support.errors import InputError
@@ -23,13 +25,19 @@ logger = logging.getLogger("lowrank_dpm")
 
 
 class Objects(NamedTuple):
-    """Annotated objects, as parallel arrays. Their boxes are clipped to their images."""
+    """Annotated objects, as parallel arrays. Their boxes are clipped to their images.
+
+    An object may have several rows, each for its image after some quarter `turns`, anticlockwise.
+    Those rows share their `numbers`.
+    """
 
     images: np.ndarray
     image_shapes: np.ndarray
     boxes: np.ndarray
     poses: np.ndarray
     angles: np.ndarray
+    numbers: np.ndarray
+    turns: np.ndarray
 
     def where(self, keep: np.ndarray) -> "Objects":
         return Objects(*(values[keep] for values in self))
@@ -39,66 +47,97 @@ class Objects(NamedTuple):
         """(n, 2) heights and widths."""
         return (self.boxes[:, 2:] - self.boxes[:, :2])[:, ::-1]
 
+    def turned(self, turns: Sequence[int]) -> "Objects":
+        """Every object after each of these numbers of quarter turns."""
+        sets = [self]
+        for turn in (1, 2, 3):
+            shapes, boxes = sets[-1].image_shapes, sets[-1].boxes
+            turned = {"image_shapes": shapes[:, ::-1], "boxes": turned_boxes(boxes, shapes[:, 1:])}
+            sets.append(self._replace(turns=self.turns + turn, **turned))
+        return Objects(*map(np.concatenate, zip(*(sets[turn] for turn in turns), strict=True)))
+
+
+def turned_boxes(boxes: np.ndarray, width: np.ndarray | int) -> np.ndarray:
+    """Where boxes lie after `np.rot90` of an image of this width."""
+    return boxes[:, [1, 2, 3, 0]] * (1, -1, 1, -1) + width * np.array([0, 1, 0, 1])
+
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The readable images, with one label's boxes.
+    """The readable images, and one label's objects.
 
     Attributes:
-        data: Those images. Their boxes include the skipped ones, which are not background.
+        label: That label.
+        data: Those images, with the boxes of all labels. Left-out boxes are not background.
         objects: What can be learned from.
-        skipped: How many images and boxes were left out, by cause.
-        digest: Of the pixels and annotations.
+        too_small: The label's boxes that cannot.
+        dropped: Those that the data set had left out already.
+        damaged: How many images could not be read.
+        digest: Of the pixels and the label's annotations.
+        fingerprints: Of some of the images, by which an evaluation can tell them.
         most_pixels: Of any image.
     """
 
+    label: str
     data: Dataset
     objects: Objects
-    skipped: dict[str, int]
+    too_small: list[LeftOut]
+    dropped: list[LeftOut]
+    damaged: int
     digest: str
+    fingerprints: str
     most_pixels: int
 
-    def without(self, unusable: np.ndarray, cause: str) -> "TrainingSet":
-        """Leave out some objects, and say so."""
-        if not unusable.any():
-            return self
-        names = [self.data[int(index)].name for index in np.unique(self.objects.images[unusable])]
-        count = int(unusable.sum())
-        if unusable.all():
-            raise InputError(f"no object is left to learn from: {count} {cause}, in {some(names)}")
-        logger.warning("Skipped %d %s, in %s", count, cause, some(names, 3))
-        skipped = self.skipped | {cause: count}
-        return replace(self, objects=self.objects.where(~unusable), skipped=skipped)
+    @property
+    def skipped(self) -> dict[str, int]:
+        """How many images and boxes were left out, by cause."""
+        images = {"damaged images": self.damaged} if self.damaged else {}
+        return images | Counter(box.cause for box in self.dropped + self.too_small)
 
 
-def read_training_set(data: Dataset, label: str, workers: Workers) -> TrainingSet:
-    """Decode every image now, so that a bad one cannot end the run half-way."""
-    samples, shapes, skipped, digest = [], [], Counter(data.dropped), hashlib.sha256()
-    results = workers.gather("Checking images", _inspect, None, [sample.image for sample in data])
-    for sample, result in zip(data, results, strict=True):
-        if isinstance(result, ImageError):
-            logger.warning("Skipped %s", result)
-            skipped["damaged images"] += 1
-            continue
-        sample = sample.only(label)
-        samples.append(sample)
-        shapes.append(result[0])
-        digest.update(repr((result, _annotations(sample))).encode())
+class ReadableImages(NamedTuple):
+    """The images that were decoded, the shape and digest of each, and what was lost on the way."""
 
-    if all(sample.ignore.all() for sample in samples):
-        raise InputError(
-            f"{data.source}: no readable image has a box labelled {label!r} that is not marked "
-            "difficult, crowd or ignore"
+    data: Dataset
+    contents: list[tuple[tuple[int, int], str]]
+    left_out: Sequence[LeftOut]
+    damaged: int
+
+    def training_set(self, label: str) -> TrainingSet:
+        samples = [sample.only(label) for sample in self.data]
+        shapes = [shape for shape, _ in self.contents]
+        digest = hashlib.sha256()
+        for content, sample in zip(self.contents, samples, strict=True):
+            digest.update(repr((content, _annotations(sample))).encode())
+        by_image = map(_objects_of, range(len(samples)), shapes, samples)
+        objects = Objects(*map(np.concatenate, zip(*by_image, strict=True)))
+
+        tiny = (objects.sides.prod(axis=1) < SMALLEST_SIDE**2) | (objects.sides.min(axis=1) < 1)
+        cause = f"boxes under {SMALLEST_SIDE}x{SMALLEST_SIDE} pixels"
+        dropped = [box for box in self.left_out if box.label == label]
+        too_small = [
+            LeftOut(samples[image].name, label, tuple(box), cause)
+            for image, box in zip(objects.images[tiny], objects.boxes[tiny].tolist(), strict=True)
+        ]
+        objects = objects.where(~tiny)._replace(numbers=np.arange((~tiny).sum()))
+        lost, most_pixels = (too_small, dropped, self.damaged), max(map(math.prod, shapes))
+        fingerprints = record_of(pixels for _, pixels in self.contents)
+        return TrainingSet(
+            label, self.data, objects, *lost, digest.hexdigest(), fingerprints, most_pixels
         )
-    by_image = map(_objects_of, range(len(samples)), shapes, samples)
-    objects = Objects(*map(np.concatenate, zip(*by_image, strict=True)))
-    readable = Dataset.from_samples(samples, data.source)
-    found = TrainingSet(
-        readable, objects, dict(skipped), digest.hexdigest(), max(map(math.prod, shapes))
-    )
-    found = found.without(objects.sides.min(axis=1) < 1, "boxes empty or outside their image")
-    tiny = found.objects.sides.prod(axis=1) < SMALLEST_SIDE**2
-    return found.without(tiny, f"boxes under {SMALLEST_SIDE}x{SMALLEST_SIDE} pixels")
+
+
+def read_images(data: Dataset, workers: Workers) -> ReadableImages:
+    """Decode every image now, so that a bad one cannot end the run half-way."""
+    results = workers.gather("Checking images", _inspect, None, [sample.image for sample in data])
+    errors = [result for result in results if isinstance(result, ImageError)]
+    if len(errors) == len(results):
+        raise InputError(f"{data.source}: no image can be read; the first: {errors[0]}")
+    for error in errors:
+        logger.warning("Skipped %s", error)
+    readable = data[np.array([not isinstance(result, ImageError) for result in results])]
+    contents = [result for result in results if not isinstance(result, ImageError)]
+    return ReadableImages(readable, contents, data.left_out, len(errors))
 
 
 def _inspect(_: None, image: ImageSource) -> tuple[tuple[int, int], str] | ImageError:
@@ -106,7 +145,7 @@ def _inspect(_: None, image: ImageSource) -> tuple[tuple[int, int], str] | Image
         pixels = read_image(image)
     except ImageError as error:
         return error
-    return (pixels.shape[0], pixels.shape[1]), hashlib.sha256(pixels.data).hexdigest()
+    return (pixels.shape[0], pixels.shape[1]), digest_of(pixels)
 
 
 def _annotations(sample: Sample) -> list[list[object]]:
@@ -117,5 +156,5 @@ def _annotations(sample: Sample) -> list[list[object]]:
 def _objects_of(index: int, shape: tuple[int, int], sample: Sample) -> Objects:
     count = len(sample.boxes)
     boxes, _ = clip(sample.boxes, shape)
-    places = np.full(count, index), np.tile(shape, (count, 1))
-    return Objects(*places, boxes, sample.poses, sample.angles).where(~sample.ignore)
+    places, zeros = (np.full(count, index), np.tile(shape, (count, 1))), np.zeros(count, int)
+    return Objects(*places, boxes, sample.poses, sample.angles, zeros, zeros).where(~sample.ignore)

@@ -1,111 +1,58 @@
-"""The operating point, from images that the weights were not fitted to.
+"""The default threshold of each label, and scores that mean the same for all of them."""
 
-The final SVM is solved again without one fold's examples, which takes seconds, and that model is
-run on the fold. So no image is lost to training. Folds are added until they hold enough objects.
-"""
-
-import logging
-import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
-from lowrank_dpm.datasets import Sample
-from lowrank_dpm.evaluation import Curve, best_f1_threshold
-from lowrank_dpm.learning.held_out import (
-    ENOUGH_IMAGES,
-    LEAST_FOLDS,
-    Judged,
-    curve_of,
-    deal_folds,
-    judge,
-)
-from lowrank_dpm.learning.workers import Workers, compile_serial
+from lowrank_dpm.evaluation import Curve
 from lowrank_dpm.model import Model
-from lowrank_dpm.training.mixture import Learner, optimise
-from lowrank_dpm.training.problem import TrainingProblem
+from lowrank_dpm.model.structure import DEFAULT_FLOOR
 
-_FOLD_IMAGES = 400
-_ENOUGH_OBJECTS = 100
-_LOWEST = -0.9
-"""Background crowds against the margin at -1, so no useful threshold lies under this."""
-_TOLERANCE = 0.02
+_THRESHOLDS = np.arange(-0.9, 1, 0.01)
+"""Background crowds against the margin at -1, so no useful threshold lies lower."""
+_BLUR = 0.08
+"""Each score counts as spread about so widely, in units of its height over the floor. Among few
+objects, the best threshold would otherwise be decided by one or two."""
+_COMMON_OBJECTS = 15
+"""What the other labels say about a label's threshold weighs as much as so many of its objects."""
 
-logger = logging.getLogger("lowrank_dpm")
+
+def choose_thresholds(curves: Sequence[Curve]) -> list[float | None]:
+    """For each label, the threshold of the best F1 score; None if no object was found."""
+    f1 = [_blurred_f1(curve) if curve.hits.any() else None for curve in curves]
+    if not (known := [each for each in f1 if each is not None]):
+        return [None] * len(curves)
+    common = _COMMON_OBJECTS * np.mean(known, axis=0)
+    return [
+        None if own is None else float(_THRESHOLDS[(curve.objects * own + common).argmax()])
+        for curve, own in zip(curves, f1, strict=True)
+    ]
 
 
-def choose_operating_point(
-    problem: TrainingProblem,
-    learners: Sequence[Learner],
-    make_model: Callable[[list[Learner]], Model],
-    workers: Workers,
-) -> tuple[float, dict[str, Any] | None]:
-    """The threshold of best F1, and what was measured there; 0 and None if nothing could be."""
-    folds = choose_folds(problem)
-    total, samples, judged = sum(map(len, folds)), list[Sample](), list[Judged]()
-    for fold in folds:
-        trained = [one.without(fold) for one in learners]
-        if not (trained := [one for one in trained if one.has_both_classes]):
-            total -= len(fold)
-            continue
-        optimise(trained, problem.c, 0, _TOLERANCE, workers.threads)
-        model = make_model(trained)
-        del trained
-        engine = compile_serial(workers.backend, model, "exact", _LOWEST)
-        samples += (held_out := problem.training_set.data[fold])
-        for result in workers.map(judge, engine, held_out):
-            judged.append(result)
-            workers.report("Choosing the threshold", len(judged), total)
+def _blurred_f1(curve: Curve) -> np.ndarray:
+    heights = np.log(np.maximum(curve.scores - DEFAULT_FLOOR, 1e-6))
+    kept = (expit((heights - np.log(t - DEFAULT_FLOOR)) / _BLUR) for t in _THRESHOLDS)
+    return np.array([2 * each[curve.hits].sum() / (each.sum() + curve.objects) for each in kept])
 
-    curve = curve_of(samples, judged)
-    objects, done = curve.objects, len(samples)
-    if not curve.hits.any():
-        logger.warning(
-            "No object was found in held-out images, so the default threshold is left at 0; "
-            "annotate more images"
+
+def gain_between(threshold: float, operating_point: float) -> float:
+    """The factor on a score's height over the floor that takes the first to the second."""
+    return (operating_point - DEFAULT_FLOOR) / (threshold - DEFAULT_FLOOR)
+
+
+def stretched_scores(model: Model, gain: float) -> Model:
+    """A model that finds the same boxes, with scores so many times as far from the floor."""
+    components = [
+        replace(
+            each,
+            root=gain * each.root,
+            parts=gain * each.parts,
+            deformations=gain * each.deformations,
+            scale_prior=gain * each.scale_prior,
+            bias=DEFAULT_FLOOR + gain * (each.bias - DEFAULT_FLOOR),
         )
-        return 0.0, None
-    threshold, _ = best_f1_threshold(curve, _LOWEST)
-    if objects < _ENOUGH_OBJECTS and done < ENOUGH_IMAGES:
-        threshold = nearest_zero_as_good(curve, threshold)
-    true, false = _counts(curve, threshold)
-    shares = {"precision": true / max(true + false, 1), "recall": true / objects}
-    counts = {"pictures": done, "objects": objects}
-    return threshold, counts | {name: round(float(share), 3) for name, share in shares.items()}
-
-
-def nearest_zero_as_good(curve: Curve, best: float) -> float:
-    """The threshold nearest the SVM's own whose F1 is within one standard error of the best.
-
-    Among few objects, the best threshold is decided by the weakest one or two.
-    """
-    true, false = _counts(curve, best)
-    cases = curve.objects + false
-    # F1 is 2 j / (1 + j) of a binomial share j, here with Laplace's correction.
-    share = (true + 1) / (cases + 2)
-    error = 2 / (1 + share) ** 2 * math.sqrt(share * (1 - share) / cases)
-    least = 2 * true / (true + cases) - error
-    gaps = (curve.scores[:-1] + curve.scores[1:]) / 2
-    for threshold in sorted([0.0, *gaps[np.abs(gaps) < abs(best)].tolist()], key=abs):
-        true, false = _counts(curve, threshold)
-        if true and 2 * true / (true + false + curve.objects) >= least:
-            return threshold
-    return best
-
-
-def _counts(curve: Curve, threshold: float) -> tuple[int, int]:
-    """The true and the false positives over a threshold."""
-    kept = curve.hits[curve.scores > threshold]
-    return int(kept.sum()), int((~kept).sum())
-
-
-def choose_folds(problem: TrainingProblem) -> list[np.ndarray]:
-    """Disjoint sets of images, each with its share of those that have objects."""
-    images = len(problem.training_set.data)
-    objects = np.bincount(problem.training_set.objects.images, minlength=images)
-    count = min(max(LEAST_FOLDS, images // _FOLD_IMAGES), images)
-    folds = deal_folds(objects > 0, count, problem.random(4))
-    enough = np.cumsum([objects[fold].sum() for fold in folds]) >= _ENOUGH_OBJECTS
-    enough |= np.cumsum([len(fold) for fold in folds]) >= ENOUGH_IMAGES
-    return folds[: enough.argmax() + 1] if enough.any() else folds
+        for each in model.components
+    ]
+    return replace(model, components=tuple(components))

@@ -1,14 +1,12 @@
 """What is to be learned: the usable objects, the components' shapes, and the resolved settings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lowrank_dpm.backend import Backend
-from lowrank_dpm.model import Component
-from lowrank_dpm.training.components import blank_component
-from lowrank_dpm.training.latent import MatchCriteria, fitting_scales
+from lowrank_dpm.model import Model
+from lowrank_dpm.training.components import assemble
 from lowrank_dpm.training.layout import (
     Grouping,
     Window,
@@ -16,8 +14,9 @@ from lowrank_dpm.training.layout import (
     choose_windows,
     group_objects,
 )
-from lowrank_dpm.training.mixture_search import MixtureSearch
-from lowrank_dpm.training.objects import TrainingSet
+from lowrank_dpm.training.mixture import Learner
+from lowrank_dpm.training.mixture_search import MixtureSearch, mixture_searches
+from lowrank_dpm.training.objects import Objects, TrainingSet
 from lowrank_dpm.training.settings import TrainingSettings
 
 CROP_BACKEND = "numpy"
@@ -26,57 +25,59 @@ CROP_BACKEND = "numpy"
 
 @dataclass(frozen=True)
 class TrainingProblem:
-    """What stays fixed during training.
+    """What stays fixed while one label is learned.
 
     Attributes:
         training_set: The images and objects.
         settings: As they were given.
-        grouping: The objects' first groups.
+        colour: Whether the features have colour.
+        objects: Those of the training set, after each turn that is learned.
+        grouping: Their first groups.
         windows: One for each group, followed by those of the tilted copies.
         enlargement: The model's.
     """
 
     training_set: TrainingSet
     settings: TrainingSettings
+    colour: bool
+    objects: Objects
     grouping: Grouping
     windows: list[Window]
     enlargement: float
 
     @property
+    def label(self) -> str:
+        return self.training_set.label
+
+    @property
     def object_count(self) -> int:
-        return len(self.grouping.groups)
+        return len(self.training_set.objects.boxes)
 
     @property
     def c(self) -> float:
         return self.settings.c_for(self.object_count)
 
-    def search(
-        self, components: Sequence[Component], backend: str | Backend = CROP_BACKEND
-    ) -> MixtureSearch:
-        return MixtureSearch(components, self.settings.mirror, self.enlargement, backend)
+    def model(self, learners: Sequence[Learner]) -> Model:
+        components = [learner.component for learner in learners]
+        model = assemble(components, self.settings.mirror, self.enlargement, self.colour)
+        return replace(model, label=self.label)
+
+    def crop_search(self, learners: Sequence[Learner]) -> MixtureSearch:
+        return mixture_searches([self.model(learners)], self.settings.mirror, CROP_BACKEND)[0]
 
     def random(self, *purpose: int) -> np.random.Generator:
         """A generator that does not depend on what was drawn before, so that a run can resume."""
         return np.random.default_rng([self.settings.seed, *purpose])
 
 
-def pose_problem(training_set: TrainingSet, settings: TrainingSettings) -> TrainingProblem:
-    objects = training_set.objects
+def pose_problem(
+    training_set: TrainingSet, settings: TrainingSettings, colour: bool, turns: Sequence[int]
+) -> TrainingProblem:
+    objects = training_set.objects.turned(turns)
     grouping = group_objects(objects, settings.components)
     windows = choose_windows(objects, grouping)
-    enlargement = choose_enlargement(objects, grouping.groups, windows, training_set.most_pixels)
-
-    blanks = [blank_component(window) for window in windows]
-    criteria = MatchCriteria(MixtureSearch(blanks, False, enlargement, CROP_BACKEND))
-    places = zip(objects.boxes, objects.image_shapes.tolist(), strict=True)
-    fits = np.array([fitting_scales(criteria, box, shape)[1].any() for box, shape in places])
-    training_set = training_set.without(
-        ~fits, "boxes too small or too odd in shape for the model's windows"
+    enlargement = choose_enlargement(
+        objects, grouping.groups, windows, training_set.most_pixels, len(training_set.data)
     )
-
-    kept, groups = np.unique(grouping.groups[fits], return_inverse=True)
-    windows = [windows[group] for group in kept]
-    windows += [windows[np.bincount(groups).argmax()]] * len(settings.tilt_sides)
-    return TrainingProblem(
-        training_set, settings, Grouping(groups, grouping.by), windows, enlargement
-    )
+    windows += [windows[np.bincount(grouping.groups).argmax()]] * len(settings.tilt_sides)
+    return TrainingProblem(training_set, settings, colour, objects, grouping, windows, enlargement)

@@ -1,189 +1,109 @@
-"""The latent SVM's loop: choose the positives' placements, mine negatives, solve, and again."""
+"""The latent SVM's loop: choose the positives' placements, mine negatives, solve, and again.
 
-import logging
+Several labels go through it in step, so that an image is decoded once for all of them, and its
+pyramid is built once. What each one learns does not depend on the others.
+"""
+
 from collections import defaultdict
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from lowrank_dpm.learning.workers import Workers
-from lowrank_dpm.model import Component
+from lowrank_dpm.parallel.threads import map_all
 from lowrank_dpm.support.errors import InputError
-from lowrank_dpm.training.checkpoint import Checkpoint, TrainingState
-from lowrank_dpm.training.components import blank_component, with_parts
-from lowrank_dpm.training.copies import all_copies
-from lowrank_dpm.training.examples import Examples, example_bytes, no_examples
-from lowrank_dpm.training.initial import first_positives
-from lowrank_dpm.training.latent import MatchCriteria, latent_examples
-from lowrank_dpm.training.mining import PHASES, Quota, Visit, hard_negatives
-from lowrank_dpm.training.mixture import Learner, drop_easy_negatives, optimise
-from lowrank_dpm.training.problem import TrainingProblem
-from lowrank_dpm.training.schedule import Round, image_work, plan_rounds, round_work
-
-_OBJECT_COST = 2
-"""What an object's copies weigh together: voc-release5 trains on it and on its mirror image."""
-_FIRST_ROUND = Round(positives=5000, batches=(30,))
-_NEGATIVES_PER_IMAGE = 40
-_NEGATIVES_PER_BATCH = 1200
-"""A batch of few images takes more from each, to reach this many, or as many as the objects."""
-_MOST_FRESH = 6000
-"""So many new negatives show that the weights are out of date, and are solved for at once."""
-_TURNS = (0, 1, 0, 2, 0, 3)
-"""Few images soon run out of negatives. Turned on their sides or heads, they have new ones."""
-_FADED = 0.1
-"""A component that wins less than this much of an equal share of the objects is dropped."""
-
-logger = logging.getLogger("lowrank_dpm")
+from lowrank_dpm.training.copies import Copies
+from lowrank_dpm.training.label_run import LabelRun
+from lowrank_dpm.training.latent import latent_examples
+from lowrank_dpm.training.mining import Quota, hard_negatives
+from lowrank_dpm.training.mixture_search import mixture_searches
+from lowrank_dpm.training.schedule import Round, image_work, plan_rounds
 
 
-def learn(problem: TrainingProblem, checkpoint: Checkpoint, workers: Workers) -> list[Learner]:
-    """Run the rounds that the checkpoint has not seen."""
-    run = _Run(problem, checkpoint.load(), workers)
-    state = run.state
-    while state.rounds < len(run.rounds):
-        run.next_round()
-        checkpoint.save(state)
-    return state.learners
+def learn(runs: Sequence[LabelRun], workers: Workers, task: str) -> dict[str, InputError]:
+    """Run the rounds that the checkpoints have not seen. Returns why any label was given up."""
+    return _Loop(runs, workers, task).run()
 
 
-class _Run:
-    def __init__(
-        self, problem: TrainingProblem, saved: TrainingState | None, workers: Workers
-    ) -> None:
-        self._problem, self._workers, self._data = problem, workers, problem.training_set.data
-        self._order = problem.random(0).permutation(len(self._data))
-        # Half of the cache at most is for positives, and a quarter for negatives not yet solved.
-        largest = blank_component(max(problem.windows, key=lambda window: window[0] * window[1]))
-        largest = with_parts(largest, problem.settings.parts) if problem.settings.parts else largest
-        self._capacity = int(problem.settings.cache_mb * 2**20) // example_bytes(largest)
-        self._done = self._total = 0
+class _Loop:
+    def __init__(self, runs: Sequence[LabelRun], workers: Workers, task: str) -> None:
+        self._runs, self._workers, self._task = runs, workers, task
+        self._data, self._settings = runs[0].problem.training_set.data, runs[0].problem.settings
+        self._rounds = plan_rounds(len(self._data), self._settings.parts > 0)
+        self._failures: dict[str, InputError] = {}
+        self._active: list[LabelRun] = []
+        self._total = sum(self._work(run, self._rounds) for run in runs)
+        self._done = sum(self._work(run, self._rounds[: run.state.rounds]) for run in runs)
 
-        self.state = saved or self._start()
-        objects, settings = problem.training_set.objects, problem.settings
-        self._copies = all_copies(objects, self.state.groups, settings, problem.random(1))
-        copies = min(len(self._copies.objects), self._capacity // 2)
-        self.rounds = plan_rounds(len(self._data), copies, problem.settings.parts > 0)
-        self._total = sum(map(round_work, self.rounds))
-        self._done = sum(map(round_work, self.rounds[: self.state.rounds]))
+    def run(self) -> dict[str, InputError]:
         self._advance(0)
+        for number, this in enumerate(self._rounds):
+            self._active = [run for run in self._runs if run.state.rounds == number]
+            if self._active and this.positives:
+                self._choose_positives(this)
+            for count in this.batches:
+                self._mine_and_solve(this, count)
+            for run in self._active:
+                run.state.rounds += 1
+                run.checkpoint.save(run.state)
+        return self._failures
 
-    def next_round(self) -> None:
-        state, this = self.state, self.rounds[self.state.rounds]
-        for learner in state.learners:
-            if this.has_parts and not len(learner.component.parts):
-                learner.component = with_parts(learner.component, self._problem.settings.parts)
-                learner.examples = no_examples(learner.component)
-        self._choose_positives(this)
-        for count in this.batches:
-            self._mine_and_solve(this, count)
-        state.rounds += 1
-
-    @property
-    def _components(self) -> list[Component]:
-        return [learner.component for learner in self.state.learners]
+    @staticmethod
+    def _work(run: LabelRun, rounds: Sequence[Round]) -> int:
+        return sum(run.copy_count(each) + image_work(each) * sum(each.batches) for each in rounds)
 
     def _advance(self, work: int) -> None:
-        if self._total:
-            self._done += work
-            self._workers.report("Training", self._done, self._total)
+        self._done += work
+        self._workers.report(self._task, self._done, self._total)
 
-    def _start(self) -> TrainingState:
-        """Roots that tell stretched objects from random windows."""
-        problem = self._problem
-        most = min(_FIRST_ROUND.positives, self._capacity // 2)
-        positives, groups = first_positives(problem, most, self._workers)
-        cost = _OBJECT_COST * problem.object_count / sum(len(each.costs) for each in positives)
-        learners = []
-        for group, (window, examples) in enumerate(zip(problem.windows, positives, strict=True)):
-            component = blank_component(window)
-            learners.append(Learner(component, no_examples(component), group, 1 / len(positives)))
-            learners[-1].add_positives([examples], cost)
-        self.state = TrainingState(learners, groups)
-        self._mine_and_solve(_FIRST_ROUND, min(*_FIRST_ROUND.batches, len(self._data)))
-        return self.state
+    def _for_each(self, runs: Sequence[LabelRun], step: Callable[[LabelRun], None]) -> None:
+        """A label that turns out to have nothing to learn from does not stop the others."""
+
+        def attempt(run: LabelRun) -> None:
+            try:
+                step(run)
+            except InputError as error:
+                self._failures[run.problem.label] = error
+
+        threads = self._workers.threads
+        map_all(attempt, runs, threads if len(runs) >= threads else 1)
+        self._active = [run for run in self._active if run.problem.label not in self._failures]
 
     def _choose_positives(self, this: Round) -> None:
-        state, problem = self.state, self._problem
-        copies = self._copies.sample(this.positives, problem.random(2, state.rounds))
-        for learner in state.learners:
-            learner.examples = learner.examples.where(~learner.examples.positive)
-        groups = np.array([learner.group for learner in state.learners])
-        own_group = this.own_group or problem.grouping.by == "pose"
-        criteria = MatchCriteria(problem.search(self._components), groups if own_group else None)
-        found: dict[int, list[Examples]] = defaultdict(list)
-        counts = np.unique(copies.images, return_counts=True)[1].tolist()
-        results = self._workers.map(latent_examples, criteria, copies.by_image(self._data))
-        for batches, count in zip(results, counts, strict=True):
-            for index, examples in batches:
-                found[index].append(examples)
-            self._advance(count)
-        if not found:
-            raise InputError(
-                "no window overlaps any object well enough: the boxes are too thin or too small"
-            )
-
-        least = 0 if own_group else _FADED * sum(map(len, found.values())) / len(groups)
-        kept = sorted(index for index in found if len(found[index]) > least)
-        if len(kept) < len(state.learners):
-            logger.info("Dropped %d components that fit few objects", len(groups) - len(kept))
-        state.learners = [state.learners[index] for index in kept]
-        shares = sum(learner.share for learner in state.learners)
-        cost = _OBJECT_COST * problem.object_count / len(copies.objects)
-        for index, learner in zip(kept, state.learners, strict=True):
-            learner.add_positives(found.pop(index), cost)
-            learner.share /= shares
+        criteria, samples = zip(*(run.ask_for_positives(this) for run in self._active), strict=True)
+        by_image: dict[int, dict[int, Copies]] = defaultdict(dict)
+        for label, copies in enumerate(samples):
+            for _, own in copies.by_image(self._data):
+                by_image[int(own.images[0])][label] = own
+        jobs = [(self._data[image].image, by_image[image]) for image in sorted(by_image)]
+        results = self._workers.map(latent_examples, criteria, jobs)
+        for (_, asked), found in zip(jobs, results, strict=True):
+            for label, batches in found.items():
+                self._active[label].receive(batches)
+            self._advance(sum(len(copies.objects) for copies in asked.values()))
+        self._for_each(self._active, partial(LabelRun.add_positives, this=this))
 
     def _mine_and_solve(self, this: Round, count: int) -> None:
-        state, fresh_limit = self.state, min(_MOST_FRESH, self._capacity // 4)
-        end = state.visits + count
-        wanted = max(_NEGATIVES_PER_BATCH, self._problem.object_count)
-        most = max(_NEGATIVES_PER_IMAGE, wanted // count)
-        while state.visits < end:
-            self._mine(this, end, min(most, fresh_limit // 2), fresh_limit)
-            self._ensure_negatives(min(most, fresh_limit // 2))
-            problem, threads = self._problem, self._workers.threads
-            scores = optimise(state.learners, problem.c, this.stiffness, this.tolerance, threads)
-            positives = sum(int(learner.examples.positive.sum()) for learner in state.learners)
-            room = max((self._capacity - positives - fresh_limit) // len(state.learners), 1)
-            for learner, own_scores in zip(state.learners, scores, strict=True):
-                drop_easy_negatives(learner, own_scores, room)
+        solve = partial(LabelRun.solve, this=this, images=count, threads=self._workers.threads)
+        left = count
+        while left and self._active:
+            left -= self._mine(this, count, left)
+            self._for_each([run for run in self._active if not left or run.is_full(count)], solve)
 
-    def _visit(self, number: int) -> Visit:
-        """Each lap over the images gives them the next phase, and after all those a new turn."""
-        lap, place = divmod(number, len(self._order))
-        image, seed = int(self._order[place]), (self._problem.settings.seed, number)
-        turns = _TURNS[(lap // PHASES + place) % len(_TURNS)] if lap >= PHASES else 0
-        return Visit(self._data[image], image, (lap + place) % PHASES, turns, seed)
-
-    def _mine(self, this: Round, end: int, most: int, fresh_limit: int) -> None:
-        state = self.state
-        search = self._problem.search(self._components, self._workers.backend)
-        is_blank = not any(component.root.any() for component in self._components)
-        quota = Quota(search, most, at_random=is_blank)
-        found: dict[int, list[Examples]] = defaultdict(list)
-        fresh, visits = 0, map(self._visit, range(state.visits, end))
-        for batches in self._workers.map(hard_negatives, quota, visits):
-            for index, examples in batches:
-                found[index].append(examples)
-                fresh += len(examples.costs)
-            state.visits += 1
-            self._advance(image_work(this))
-            if fresh + most > fresh_limit:
+    def _mine(self, this: Round, count: int, left: int) -> int:
+        """Visit what is left of a batch, until a label must solve. Returns the visits made."""
+        runs, first = self._active, self._active[0].state.visits
+        models = [run.mining_model(left, self._workers) for run in runs]
+        searches = mixture_searches(models, self._settings.mirror, self._workers.backend)
+        quotas = [
+            Quota(search, run.negatives_per_image(count), not search.model.components[0].root.any())
+            for run, search in zip(runs, searches, strict=True)
+        ]
+        visits = map(runs[0].visit, range(first, first + left))
+        for by_label in self._workers.map(hard_negatives, quotas, visits):
+            for run, batches in zip(runs, by_label, strict=True):
+                run.receive(batches)
+                run.state.visits += 1
+            self._advance(image_work(this) * len(runs))
+            if any(run.is_full(count) for run in runs):
                 break
-        for index in list(found):
-            state.learners[index].add_negatives(found.pop(index))
-
-    def _ensure_negatives(self, most: int) -> None:
-        """A component with no hard negative takes random ones, or it would accept anything."""
-        for learner in self.state.learners:
-            numbers = range(len(self._data) * PHASES)
-            for visit in map(self._visit, numbers):
-                if learner.has_both_classes:
-                    break
-                search = self._problem.search([learner.component], self._workers.backend)
-                batches = hard_negatives(Quota(search, most, at_random=True), visit)
-                learner.add_negatives(examples for _, examples in batches)
-            if not learner.has_both_classes:
-                raise InputError(
-                    "the images have no background to learn from, as every window overlaps a "
-                    "box: add images without the object"
-                )
+        return runs[0].state.visits - first

@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 
 from lowrank_dpm.support.checks import check_number
+from lowrank_dpm.support.errors import InputError
 
 MOST_COMPONENTS = 16
-FEW_OBJECTS = 100
+_OBJECTS_PER_LOOK, _OBJECTS_PER_SHAPE = 100, 25
 DEFAULT_PARTS = 8
 
 
@@ -21,6 +22,9 @@ class TrainingSettings:
     tilt: float
     seed: int
     cache_mb: float
+    colour: bool | None = None
+    turns: bool | None = None
+    levels_per_octave: int = 10
 
     def __post_init__(self) -> None:
         limits = {
@@ -28,6 +32,7 @@ class TrainingSettings:
             "parts": (int, 0, 16),
             "c": (float, 1e-5, 100),
             "tilt": (float, 0, 90),
+            "levels_per_octave": (int, 1, 40),
             "seed": (int, 0, math.inf),
             "cache_mb": (float, 4, 1e6),
         }
@@ -37,6 +42,9 @@ class TrainingSettings:
                 check_number(name, value, lowest, highest, whole=kind is int)
                 object.__setattr__(self, name, kind(value))
         object.__setattr__(self, "mirror", bool(self.mirror))
+        for name in ("colour", "turns"):
+            if getattr(self, name) not in (None, True, False):
+                raise InputError(f"{name} must be True, False or None, not {getattr(self, name)!r}")
 
     @property
     def tilt_sides(self) -> tuple[int, ...]:
@@ -50,5 +58,7 @@ class TrainingSettings:
         return 0.001 * max(1, 1500 / objects) ** 0.75
 
 
-def default_components(objects: int) -> int:
-    return 1 if objects < FEW_OBJECTS else 2 if objects < 2 * FEW_OBJECTS else 3
+def default_components(objects: int, one_shape: bool) -> int:
+    """Boxes of unlike shapes gain from a component each much sooner than unlike looks do."""
+    each = _OBJECTS_PER_LOOK if one_shape else _OBJECTS_PER_SHAPE
+    return min(1 + objects // each, 3)

@@ -1,34 +1,65 @@
-"""From annotated images to a calibrated model."""
+"""From annotated images to calibrated models."""
 
-from collections.abc import Callable
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
 from lowrank_dpm import __version__
-from lowrank_dpm.backend import Backend, get_backend
-from lowrank_dpm.calibration import calibrate
-from lowrank_dpm.datasets import TRAINING_SPLITS, Dataset, as_dataset
+from lowrank_dpm.backend import Backend
+from lowrank_dpm.calibration.basis import bases_for
+from lowrank_dpm.calibration.images import split_images
+from lowrank_dpm.calibration.one_model import calibrate_model
+from lowrank_dpm.calibration.settings import CalibrationSettings
+from lowrank_dpm.datasets import Dataset
+from lowrank_dpm.datasets.cleaning import warn_of_left_out
 from lowrank_dpm.learning.workers import Workers
-from lowrank_dpm.model import Model
-from lowrank_dpm.parallel.threads import usable_cores
-from lowrank_dpm.support.checks import check_number
-from lowrank_dpm.training.box_regression import fit_box_predictors
+from lowrank_dpm.model import Model, ModelSet
+from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.words import counted
 from lowrank_dpm.training.checkpoint import Checkpoint
-from lowrank_dpm.training.components import assemble
-from lowrank_dpm.training.layout import choose_overlap
-from lowrank_dpm.training.mixture import Learner
-from lowrank_dpm.training.objects import read_training_set
-from lowrank_dpm.training.operating_point import choose_operating_point
+from lowrank_dpm.training.folds import choose_folds
+from lowrank_dpm.training.label_run import LabelRun
+from lowrank_dpm.training.labels import DataSource, Labels, choose_labels, joined
+from lowrank_dpm.training.objects import ReadableImages, TrainingSet, read_images
 from lowrank_dpm.training.problem import TrainingProblem, pose_problem
 from lowrank_dpm.training.rounds import learn
 from lowrank_dpm.training.settings import DEFAULT_PARTS, TrainingSettings
+from lowrank_dpm.training.trials import run_trials
+from lowrank_dpm.training.tuning import Learned, tune_boxes, tune_scores
+
+FEWEST_OBJECTS = 5
+"""A label with fewer is left out if others have more."""
+MOST_LABELS = 100
+"""More would not fit in a model file."""
+
+_LABELS_AT_ONCE = 7
+
+logger = logging.getLogger("lowrank_dpm")
 
 
 def train(
-    data: Dataset | str | PathLike[str],
-    label: str | None = None,
+    data: DataSource | Sequence[DataSource], label: str | None = None, **options: Any
+) -> Model:
+    """Learn a detector of one label from annotated images.
+
+    Args:
+        data: As for `train_many`.
+        label: What to detect; needed only if the data has several labels.
+        **options: Those of `train_many`.
+    """
+    dataset = joined(data)
+    known = dataset.resolve_label(label)
+    return train_many(dataset, {label or known: known}, **options)[0]
+
+
+def train_many(
+    data: DataSource | Sequence[DataSource],
+    labels: Labels = None,
     *,
     backend: str | Backend = "numpy",
     components: int | None = None,
@@ -37,6 +68,8 @@ def train(
     levels_per_octave: int | None = None,
     mirror: bool = True,
     tilt: float = 0.0,
+    colour: bool | None = None,
+    turns: bool | None = None,
     seed: int = 0,
     cache_mb: float = 512,
     cascade: bool = True,
@@ -44,15 +77,17 @@ def train(
     threads: int | None = None,
     executor: Executor | None = None,
     progress: Callable[[str, int, int], None] | None = None,
-) -> Model:
-    """Learn a detector of one label from annotated images.
+) -> ModelSet:
+    """Learn a detector of each label from annotated images. Their scores are comparable.
 
-    Unusable boxes and damaged images are skipped, logged as warnings and counted in
-    `model.provenance["training"]`.
+    Unusable boxes, damaged images and labels with too few objects are logged as warnings and left
+    out. Each model's `provenance["training"]` has its figures on held-out images.
 
     Args:
-        data: A `Dataset`, or a path for `load_dataset`, whose training split is taken.
-        label: What to detect; needed only if the data has several labels.
+        data: A `Dataset`, or a path for `load_dataset`, whose training split is taken; or a list
+            of them.
+        labels: The labels to learn. None: all. A dictionary such as `{"card": ["king", "queen"]}`
+            learns each key from the labels that it lists.
         backend: Searches whole images, and calibrates.
         components: How many shapes or poses to learn; with `mirror`, each is a mirror pair.
             None: the annotated poses if every object has one, or else 1 to 3 by the number of
@@ -63,73 +98,104 @@ def train(
         mirror: Whether an object's mirror image is an object too. Turn it off for signs and text.
         tilt: If not 0, also learn objects that lean by about this many degrees to either side,
             from rotated copies. Meant for roundish objects such as faces.
+        colour: Whether the features have colour. None: unless the images are grey, or a trial on
+            held-out images shows that colour misleads.
+        turns: Whether an object on its side or upside down is an object too. None: if held-out
+            objects look as good when they are turned.
         seed: The same data, settings and seed give the same model, on any threads or executor.
-        cache_mb: The limit in megabytes on the training examples that are kept in memory.
+        cache_mb: The limit in megabytes on each label's training examples in memory. At most
+            7 labels are learned at a time.
         cascade: Whether to calibrate the fast searches at the end.
         checkpoint: A folder, made if needed, where the state is saved after each round in a file
-            named by a digest of the data and settings. The same call resumes from that file.
-            It is left for the caller to delete once the model is safely stored.
+            for each label, named by a digest of the data and settings. The same call resumes from
+            those. They are left for the caller to delete once the models are safely stored.
         threads: CPU threads. None: the cores that this process may use.
         executor: Runs the work on each image, in place of local threads.
         progress: Called with a task's name, the work done and its total. The units of the
             longest task, "Training", take roughly equal times.
 
     Raises:
-        ValueError: A setting is invalid, the label is unknown, or the data has nothing to learn.
+        ValueError: A setting is invalid, a label is unknown, or the data has nothing to learn.
     """
     parts = DEFAULT_PARTS if parts is None else parts
-    settings = TrainingSettings(components, parts, c, mirror, tilt, seed, cache_mb)
     levels = 10 if levels_per_octave is None else levels_per_octave
-    check_number("levels_per_octave", levels, 1, 40, whole=True)
-    if threads is not None:
-        check_number("threads", threads, 1, 4096, whole=True)
-    get_backend(backend)
-    data = as_dataset(data, TRAINING_SPLITS)
-    data_label = data.resolve_label(label)
-    workers = Workers(backend, threads or usable_cores(), executor, progress)
-
-    problem = pose_problem(read_training_set(data, data_label, workers), settings)
-    identity = __version__, problem.training_set.digest, settings
-    learners = learn(problem, Checkpoint(checkpoint, identity), workers)
-    fit_box_predictors(problem, learners, workers)
-    overlap = choose_overlap(problem.training_set.data)
-
-    def make_model(mixture: list[Learner]) -> Model:
-        model = assemble([one.component for one in mixture], settings.mirror, problem.enlargement)
-        return replace(model, label=label or data_label, levels_per_octave=levels, overlap=overlap)
-
-    operating_point, held_out = choose_operating_point(problem, learners, make_model, workers)
-    provenance = _provenance(problem, held_out)
-    model = replace(make_model(learners), operating_point=operating_point, provenance=provenance)
-    del learners
-    if not cascade:
-        return model
-    return calibrate(
-        model,
-        problem.training_set.data,
-        backend=backend,
-        label=data_label,
-        operating_point=operating_point,
-        seed=settings.seed,
-        threads=threads,
-        executor=executor,
-        progress=progress,
+    settings = TrainingSettings(
+        components, parts, c, mirror, tilt, seed, cache_mb, colour, turns, levels
     )
+    workers = Workers.checked(backend, threads, executor, progress)
+    dataset, names = choose_labels(joined(data), labels)
+    if len(names) > MOST_LABELS:
+        raise InputError(
+            f"{dataset.source}: {len(names)} labels are over the limit of {MOST_LABELS} for one "
+            "file; choose or merge some"
+        )
+    images = read_images(dataset, workers)
+    training_sets = _usable_sets(images, names)
+    colour, by_label = run_trials(training_sets, settings, workers)
+    problems = [
+        pose_problem(each, settings, colour, own)
+        for each, own in zip(training_sets, by_label, strict=True)
+    ]
+    learned = _learn_all(problems, checkpoint, workers)
+    models = tune_scores(sorted(learned, key=lambda each: names.index(each.model.label)))
+    if cascade:
+        models = list(_calibrated(models, images.data, settings.seed, workers))
+    return ModelSet(tuple(models))
 
 
-def _provenance(problem: TrainingProblem, held_out: dict[str, Any] | None) -> dict[str, Any]:
-    """Its keys are in every saved model, and so stay as they are."""
-    chosen = {"components": int(problem.grouping.groups.max()) + 1, "c": float(f"{problem.c:.3g}")}
-    return {
-        "source": f"trained by lowrank-dpm {__version__}",
-        "training": {
-            "data": problem.training_set.data.source,
-            "digest": problem.training_set.digest,
-            "pictures": len(problem.training_set.data),
-            "objects": problem.object_count,
-            "skipped": problem.training_set.skipped,
-            "grouped_by": problem.grouping.by,
-            "settings": asdict(problem.settings) | chosen,
-            "held_out": held_out,
-        },
-    }
+def _usable_sets(images: ReadableImages, labels: Sequence[str]) -> list[TrainingSet]:
+    sets = [images.training_set(label) for label in labels]
+    warn_of_left_out([box for each in sets for box in each.too_small])
+    counts = [len(each.objects.boxes) for each in sets]
+    if not any(counts):
+        causes = ", ".join(dict.fromkeys(cause for each in sets for cause in each.skipped))
+        raise InputError(
+            f"{images.data.source}: no object is left to learn from, after {causes}"
+            if causes
+            else f"{images.data.source}: there is no object that is not marked difficult or ignored"
+        )
+    fewest = FEWEST_OBJECTS if max(counts) >= FEWEST_OBJECTS else 1
+    for label, count in zip(labels, counts, strict=True):
+        if count < fewest:
+            _give_up(label, f"it has {counted(count, 'usable object')}, and needs {fewest}")
+    return [each for each, count in zip(sets, counts, strict=True) if count >= fewest]
+
+
+def _give_up(label: str, cause: object) -> None:
+    logger.warning("%r is not learned: %s", label, cause)
+
+
+def _learn_all(
+    problems: Sequence[TrainingProblem], folder: str | PathLike[str] | None, workers: Workers
+) -> Iterator[Learned]:
+    """Labels are learned in groups, each of which shares its passes over the images."""
+    folds = choose_folds(problems[0].training_set.data, problems[0].random(4))
+    count, failures = math.ceil(len(problems) / _LABELS_AT_ONCE), dict[str, InputError]()
+    for number in range(count):
+        own = workers.naming(f"labels, group {number + 1} of {count}") if count > 1 else workers
+        runs = []
+        for problem in problems[number::count]:
+            chosen = problem.label, problem.colour, np.unique(problem.objects.turns).tolist()
+            identity = __version__, problem.training_set.digest, problem.settings, chosen
+            try:
+                runs.append(LabelRun(problem, Checkpoint(folder, identity), own))
+            except InputError as error:
+                failures[problem.label] = error
+        failures |= learn(runs, own, "Training") if runs else {}
+        if runs := [run for run in runs if run.problem.label not in failures]:
+            yield from tune_boxes(runs, folds, own)
+    if len(failures) == len(problems):
+        raise failures[problems[0].label]
+    for label, cause in failures.items():
+        _give_up(label, cause)
+
+
+def _calibrated(
+    models: Sequence[Model], data: Dataset, seed: int, workers: Workers
+) -> Iterator[Model]:
+    splits = [split_images(data, model.label, np.random.default_rng(seed)) for model in models]
+    for model, split, basis in zip(
+        models, splits, bases_for(models, splits[0].fitted), strict=True
+    ):
+        own = workers.naming(model.label) if len(models) > 1 else workers
+        yield calibrate_model(model, basis, split, CalibrationSettings(seed=seed), own).model

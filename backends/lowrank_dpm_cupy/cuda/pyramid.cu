@@ -161,6 +161,28 @@ extern "C" __global__ void gather_votes(const Pyramid* pyramids) {
     pyramid.histograms[ORIENTATIONS * pyramid.histogram_count + number] = energy;
 }
 
+// The four features of colour.py, for one cell of a level.
+__device__ inline float4 cell_colour(const Pyramid& pyramid, const Level& level, int index) {
+    const int size = level.cell_size;
+    const int top = (index / level.columns + 1) * size, left = (index % level.columns + 1) * size;
+    int sums[3] = {};
+    for (long long y = top; y < top + size; ++y) {
+        const unsigned char* row =
+            pyramid.pixels + 3 * (level.first_pixel + y * level.image_columns + left);
+        for (int x = 0; x < size; ++x)
+            for (int colour = 0; colour < 3; ++colour) sums[colour] += row[3 * x + colour];
+    }
+    const float full = 255.0f * size * size;
+    const float red = sums[0] / full, green = sums[1] / full, blue = sums[2] / full;
+    const float intensity = (red + green + blue) / 3;
+    const float red_green = red - green, yellow_blue = (red + green) / 2 - blue;
+    const float chroma = sqrtf(red_green * red_green + yellow_blue * yellow_blue);
+    const float gain = COLOUR_WEIGHT / (chroma + HALF_CHROMA * (intensity + DARK));
+    return make_float4(
+        red_green * gain, yellow_blue * gain, chroma * gain, COLOUR_WEIGHT * (intensity - 0.5f)
+    );
+}
+
 // A thread for each cell of features.
 extern "C" __global__ void normalize_cells(const Pyramid* pyramids) {
     const Pyramid& pyramid = pyramids[blockIdx.y];
@@ -196,6 +218,11 @@ extern "C" __global__ void normalize_cells(const Pyramid* pyramids) {
     }
 #pragma unroll
     for (int block = 0; block < 4; ++block) cell[FIRST_TEXTURE + block] *= TEXTURE_WEIGHT;
+    if (level.has_colour) {
+        const float4 colour = cell_colour(pyramid, level, index);
+        cell[FIRST_TEXTURE] = colour.x, cell[FIRST_TEXTURE + 1] = colour.y;
+        cell[FIRST_TEXTURE + 2] = colour.z, cell[FIRST_TEXTURE + 3] = colour.w;
+    }
 #pragma unroll
     for (int quad = 0; quad < QUADS; ++quad)
         pyramid.features[quad * pyramid.cell_count + number] =

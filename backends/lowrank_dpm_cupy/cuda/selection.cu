@@ -58,10 +58,11 @@ __device__ inline bool has_a_pixel(const Box& box) {
     return box.right - box.left >= 1 && box.bottom - box.top >= 1;
 }
 
-// A thread for each candidate. Boxes that lie outside the image start as dropped.
+// A thread for each candidate. `dropped` is 0 for a box that stays, -1 for one outside the image,
+// and else one more than the index of the best kept box that covers it.
 extern "C" __global__ void make_boxes(
     const List* lists, const Candidate* candidates, const int2* placements, int count,
-    int parts_per_candidate, Box* boxes, unsigned char* dropped
+    int parts_per_candidate, Box* boxes, int* dropped
 ) {
     const long long index = thread_number();
     if (index >= count) return;
@@ -95,20 +96,28 @@ extern "C" __global__ void make_boxes(
         base.right + moves[2] * width, base.bottom + moves[3] * height,
     };
     boxes[index] = clipped(moved, list);
-    dropped[index] = !has_a_pixel(base) || !has_a_pixel(boxes[index]);
+    dropped[index] = has_a_pixel(base) && has_a_pixel(boxes[index]) ? 0 : -1;
+}
+
+__device__ inline double area(const Box& box) {
+    return (box.right - box.left) * (box.bottom - box.top);
+}
+
+__device__ inline double intersection(const Box& kept, const Box& box) {
+    const double width = fmax(fmin(box.right, kept.right) - fmax(box.left, kept.left), 0.0);
+    const double height = fmax(fmin(box.bottom, kept.bottom) - fmax(box.top, kept.top), 0.0);
+    return width * height;
 }
 
 __device__ inline bool covers(const Box& kept, const Box& box, double overlap) {
-    const double width = fmax(fmin(box.right, kept.right) - fmax(box.left, kept.left), 0.0);
-    const double height = fmax(fmin(box.bottom, kept.bottom) - fmax(box.top, kept.top), 0.0);
-    return width * height > overlap * ((box.right - box.left) * (box.bottom - box.top));
+    return intersection(kept, box) > overlap * area(box);
 }
 
 // Greedy NMS is serial, so a list goes SLAB boxes at a time. One block settles a slab here,
 // and then the whole device drops what the slab's survivors cover. The indices that a list keeps
 // are added from kept[list.first] on.
 extern "C" __global__ void settle_slab(
-    const List* lists, const Box* boxes, unsigned char* dropped, int* kept, int* kept_counts,
+    const List* lists, const Box* boxes, int* dropped, int* kept, int* kept_counts,
     int slab
 ) {
     __shared__ int next;
@@ -123,7 +132,8 @@ extern "C" __global__ void settle_slab(
         int own_next = end;
         for (int i = begin + threadIdx.x; i < end; i += THREADS) {
             if (i <= latest || dropped[i]) continue;
-            if (latest >= 0 && covers(boxes[latest], boxes[i], list.overlap)) dropped[i] = 1;
+            if (latest >= 0 && covers(boxes[latest], boxes[i], list.overlap))
+                dropped[i] = latest + 1;
             else own_next = min(own_next, i);
         }
         if (own_next < end) atomicMin(&next, own_next);
@@ -139,7 +149,7 @@ extern "C" __global__ void settle_slab(
 
 // A thread for each box after the slab.
 extern "C" __global__ void drop_covered(
-    const List* lists, const Box* boxes, unsigned char* dropped, const int* kept,
+    const List* lists, const Box* boxes, int* dropped, const int* kept,
     const int* kept_counts, int slab
 ) {
     const List list = lists[blockIdx.y];
@@ -149,11 +159,29 @@ extern "C" __global__ void drop_covered(
     for (int k = kept_counts[blockIdx.y] - 1; k >= 0; --k) {
         const int better = kept[list.first + k];
         if (better < list.first + slab * SLAB) return;
-        if (covers(boxes[better], box, list.overlap)) {
-            dropped[list.first + position] = 1;
-            return;
-        }
+        if (covers(boxes[better], box, list.overlap)) dropped[list.first + position] = better + 1;
     }
+}
+
+// As `voted` in boxes.py, for one kept box.
+__device__ inline Box voted(
+    const List& list, const Candidate* candidates, const Box* boxes, const int* dropped, int index
+) {
+    const Box own = boxes[index];
+    Box sum = own;
+    double total = 1;
+    for (int i = index + 1; i < list.first + list.count; ++i) {
+        if (dropped[i] != index + 1) continue;
+        const Box box = boxes[i];
+        const double common = intersection(own, box);
+        if (common < VOTING_OVERLAP * (area(box) + area(own) - common)) continue;
+        const double lag = (double)candidates[i].score - candidates[index].score;
+        const double weight = exp(VOTING_SHARPNESS * lag);
+        sum.left += weight * box.left, sum.top += weight * box.top;
+        sum.right += weight * box.right, sum.bottom += weight * box.bottom;
+        total += weight;
+    }
+    return {sum.left / total, sum.top / total, sum.right / total, sum.bottom / total};
 }
 
 __device__ inline float* write_box(float* row, const Box& box) {
@@ -165,7 +193,7 @@ __device__ inline float* write_box(float* row, const Box& box) {
 // The lists follow one another without gaps, so that one short copy fetches them all.
 extern "C" __global__ void write_detections(
     const List* lists, const Candidate* candidates, const int2* placements, int parts_per_candidate,
-    const Box* boxes, const int* kept, const int* kept_counts, float* rows
+    const Box* boxes, const int* dropped, const int* kept, const int* kept_counts, float* rows
 ) {
     const List& list = lists[blockIdx.y];
     const long long position = thread_number();
@@ -179,7 +207,8 @@ extern "C" __global__ void write_detections(
 
     float* row = rows + place * (2 + 4 * (1 + parts_per_candidate));
     row[0] = candidate.score, row[1] = candidate.component;
-    row = write_box(row + 2, boxes[index]);
+    const Box box = list.box_voting ? voted(list, candidates, boxes, dropped, index) : boxes[index];
+    row = write_box(row + 2, box);
     const Box absent = {not_a_number(), not_a_number(), not_a_number(), not_a_number()};
     for (int part = 0; part < parts_per_candidate; ++part)
         row = write_box(row, part < part_count ? part_box(list, candidate, parts[part]) : absent);

@@ -16,8 +16,8 @@ struct ResizedImage {
 };
 
 struct Level {
-    long long first_vote, first_histogram, first_cell;
-    int image_rows, image_columns, cell_size;
+    long long first_pixel, first_vote, first_histogram, first_cell;
+    int image_rows, image_columns, cell_size, has_colour;
     int rows, columns;  // of features; there is one more ring of histograms
 };
 
@@ -120,5 +120,5 @@ struct Box {
 struct List {
     const Component* components;
     double overlap;
-    int first, count, image_rows, image_columns, part_rows, part_columns;
+    int first, count, image_rows, image_columns, part_rows, part_columns, box_voting;
 };

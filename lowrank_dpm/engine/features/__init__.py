@@ -3,6 +3,7 @@
 The names here are the numbers and tables that every backend must follow.
 """
 
+from lowrank_dpm.engine.features.colour import COLOUR_WEIGHT, DARK, HALF_CHROMA
 from lowrank_dpm.engine.features.hog import (
     CAP,
     DIRECTIONS,
@@ -10,6 +11,7 @@ from lowrank_dpm.engine.features.hog import (
     TEXTURE_WEIGHT,
     gradient_tables,
     normalize,
+    with_colour,
 )
 from lowrank_dpm.engine.features.projection import PLANE_LIMIT, PLANE_SCALES
 from lowrank_dpm.engine.features.resize import HORIZONTAL_BITS, VERTICAL_BITS, resampling_taps
@@ -17,8 +19,11 @@ from lowrank_dpm.model.channels import HALF_TURN, ORIENTATIONS
 
 __all__ = [
     "CAP",
+    "COLOUR_WEIGHT",
+    "DARK",
     "DIRECTIONS",
     "ENERGY_FLOOR",
+    "HALF_CHROMA",
     "HALF_TURN",
     "HORIZONTAL_BITS",
     "ORIENTATIONS",
@@ -29,4 +34,5 @@ __all__ = [
     "gradient_tables",
     "normalize",
     "resampling_taps",
+    "with_colour",
 ]

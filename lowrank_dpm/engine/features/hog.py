@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from lowrank_dpm.model.channels import CHANNELS, HALF_TURN, ORIENTATIONS
+from lowrank_dpm.engine.features.colour import cell_means, colour_features
+from lowrank_dpm.model.channels import CHANNELS, HALF_TURN, ORIENTATIONS, TEXTURE
 from lowrank_dpm.support.arrays import Array, constant, pick, window
 
 ENERGY_FLOOR = 1e-4
@@ -90,11 +91,18 @@ def normalize(histograms: Array) -> Array:
     return xp.concat([0.5 * xp.sum(capped, axis=3), texture, truncation], axis=2)
 
 
-def hog(image: Array, cell_size: int) -> Array:
+def with_colour(cells: Array, means: Array) -> Array:
+    """HOG features, with those of the cells' mean colours in place of their texture."""
+    channels = cells[..., : TEXTURE.start], colour_features(means), cells[..., TEXTURE.stop :]
+    return array_namespace(cells).concat(channels, axis=-1)
+
+
+def hog(image: Array, cell_size: int, colour: bool = False) -> Array:
     """The (rows, columns, channels) float32 features of a (height, width, 3) uint8 image."""
     xp = array_namespace(image)
     rows, columns = (grid_side(side, cell_size) for side in image.shape[:2])
     if min(rows, columns) < 3:
         shape = (max(rows - 2, 0), max(columns - 2, 0), CHANNELS)
         return xp.zeros(shape, dtype=xp.float32, device=device(image))
-    return normalize(_histograms(image, cell_size, rows, columns))
+    cells = normalize(_histograms(image, cell_size, rows, columns))
+    return with_colour(cells, cell_means(image, cell_size, *cells.shape[:2])) if colour else cells

@@ -11,10 +11,11 @@ from lowrank_dpm.engine.features.hog import grid_side
 
 
 class Level(NamedTuple):
-    """HOG of the image scaled by 2 ** (-step / steps per octave)."""
+    """HOG of the image scaled by 2 ** (-step / steps per octave), with or without colour."""
 
     step: int
     cell_size: int
+    colour: bool = False
 
 
 class ScaledImage(NamedTuple):

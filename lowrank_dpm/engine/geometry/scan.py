@@ -163,12 +163,12 @@ class Scanner:
         stride = steps_per_octave // per_octave
         if step < 0 and self.model.extra_octave:
             step, cell = step + per_octave, cell // 2
-        root = Level(step * stride, cell)
+        root = Level(step * stride, cell, self.model.colour)
         if not self._has_parts.any():
             return root, root
         if step < per_octave:
-            return root, Level(step * stride, cell // 2)
-        return root, Level((step - per_octave) * stride, cell)
+            return root, root._replace(cell_size=cell // 2)
+        return root, root._replace(step=(step - per_octave) * stride)
 
     def scan(self, steps: np.ndarray, levels: np.ndarray, plan: PyramidPlan) -> Scan:
         """The scan at these steps, given the (scales, 2) indices of their root and part levels."""

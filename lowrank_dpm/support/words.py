@@ -1,0 +1,15 @@
+"""Spelling that labels and messages share."""
+
+import unicodedata
+
+
+def plain_words(text: object) -> str:
+    """One spelling for texts that look the same: composed accents, and single plain spaces."""
+    return " ".join(unicodedata.normalize("NFC", str(text)).split())
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 box" or "2,000 boxes". Only the first word of the noun changes."""
+    first, space, rest = noun.partition(" ")
+    ending = "" if count == 1 else "es" if first.endswith(("s", "x")) else "s"
+    return f"{count:,} {first}{ending}{space}{rest}"

@@ -1,0 +1,57 @@
+"""One line on why a label is found badly, from the mistakes on held-out images."""
+
+from collections import Counter
+
+import numpy as np
+
+from lowrank_dpm.evaluation import Outcome, match_detections
+from lowrank_dpm.evaluation.matching import MIN_OVERLAP, best_overlaps
+from lowrank_dpm.support.words import counted
+from lowrank_dpm.training.held_out import HeldOut
+
+WEAK_AP = 0.7
+
+_FEW_OBJECTS = 30
+_NEAR_OVERLAP = 0.15
+_MAIN_CAUSE = 0.35
+"""The share of the mistakes from which a cause is named."""
+
+
+def advice_for(held_out: HeldOut, objects: int, threshold: float, min_size: float) -> str | None:
+    """None for a label that is found well."""
+    if held_out.ap >= WEAK_AP:
+        return None
+    confused, false, loose, missed, small = Counter[str](), 0, 0, 0, 0
+    for image, (own, found) in zip(held_out.found, held_out, strict=True):
+        everything, (boxes, scores) = held_out.data[image], found.where(found.scores > threshold)
+        wrong = boxes[match_detections(boxes, scores, own) == Outcome.FALSE]
+        nearest, overlaps = best_overlaps(wrong, everything.boxes)
+        confused.update(everything.labels[nearest[overlaps >= MIN_OVERLAP]].tolist())
+        false += len(wrong)
+        loose += int(np.sum(best_overlaps(wrong, own.boxes)[1] > _NEAR_OVERLAP))
+        lost = own.boxes[~own.ignore & (best_overlaps(own.boxes, boxes)[1] < MIN_OVERLAP)]
+        missed += len(lost)
+        small += int(np.sum(lost[:, 3] - lost[:, 1] < min_size))
+    del confused[held_out.label]
+    rival, mix_ups = next(iter(confused.most_common(1)), ("", 0))
+
+    if small > _MAIN_CAUSE * (missed + false):
+        return (
+            f"most misses are under {min_size:.0f} pixels high. Detect with a lower --min-size, "
+            "or use larger images."
+        )
+    if mix_ups > max(_MAIN_CAUSE * false, 1):
+        return f"it is mixed up with {rival!r}. Label more of both, or merge them with --label."
+    if objects < _FEW_OBJECTS:
+        return f"it has only {counted(objects, 'object')}. Label {_FEW_OBJECTS} or more."
+    if loose > _MAIN_CAUSE * false:
+        return (
+            "objects are found, but their boxes fit badly. Draw the boxes in one style, or try "
+            "more --components."
+        )
+    if false > missed:
+        return (
+            "it fires on the background. See with evaluate --draw whether those are objects that "
+            "lack a box; if not, add images of them."
+        )
+    return "its objects differ too much in looks. Label more, or give each kind its own label."
