@@ -21,9 +21,11 @@ import numpy as np
 
 import lowrank_dpm as dpm
 from lowrank_dpm.backend import get_backend
-from lowrank_dpm.calibration import run
+from lowrank_dpm.calibration.basis import shared_basis
 from lowrank_dpm.calibration.images import split_images
+from lowrank_dpm.calibration.one_model import settings_for, with_thresholds
 from lowrank_dpm.calibration.root import truncated
+from lowrank_dpm.calibration.settings import DEFAULT_K, DEFAULT_RANK, DEFAULT_TAU
 from lowrank_dpm.calibration.stages import CascadeBuilder
 from lowrank_dpm.datasets import EVALUATION_SPLITS, TRAINING_SPLITS
 from lowrank_dpm.engine import Engine, SearchOptions, Survivors
@@ -66,19 +68,21 @@ def calibrate(
         dpm.calibrate(model, data, threads=threads).save(missing.pop("learned"))
     if not missing:
         return
-    images = split_images(data, model, None, np.random.default_rng(0)).fitted
+    images = split_images(data, model.label, np.random.default_rng(0)).fitted
     model = replace(
         model,
         operating_point=dpm.load_model(folder / "learned" / f"{model.label}.npz").operating_point,
     )
-    builder = CascadeBuilder(model, images, DEFAULT_FLOOR, 0, Workers("numpy", threads))
+    builder = CascadeBuilder(
+        model, shared_basis(), images, DEFAULT_FLOOR, 0, Workers("numpy", threads)
+    )
     for name, path in missing.items():
         roots = builder.original_roots
         if name == "truncated":
-            roots = [truncated(root, round(run.DEFAULT_RANK * PLANES)) for root in roots]
+            roots = [truncated(root, round(DEFAULT_RANK * PLANES)) for root in roots]
         pairs = builder.trace([(root, {}) for root in roots])
-        settings = run.settings_for(builder, pairs, "budget", run.DEFAULT_TAU, run.DEFAULT_K)
-        run.with_thresholds(builder, pairs, settings).save(path)
+        settings = settings_for(builder, pairs, "budget", DEFAULT_TAU, DEFAULT_K)
+        with_thresholds(builder, pairs, settings).save(path)
 
 
 def with_threshold(model: dpm.Model, stages: int | slice, rule: Rule, value: float) -> dpm.Model:

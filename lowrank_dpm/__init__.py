@@ -8,12 +8,19 @@ if TYPE_CHECKING:
     from lowrank_dpm.calibration import calibrate as calibrate
     from lowrank_dpm.datasets import Dataset as Dataset
     from lowrank_dpm.datasets import load_dataset as load_dataset
+    from lowrank_dpm.datasets.summary import summarise_dataset as summarise_dataset
     from lowrank_dpm.detector import Detector as Detector
     from lowrank_dpm.detector import hog as hog
     from lowrank_dpm.drawing import draw_detections as draw_detections
     from lowrank_dpm.drawing import draw_model as draw_model
     from lowrank_dpm.engine import Detections as Detections
     from lowrank_dpm.evaluation import evaluate as evaluate
+    from lowrank_dpm.jobs import blur_detections as blur_detections
+    from lowrank_dpm.jobs import blur_video as blur_video
+    from lowrank_dpm.jobs import crop_detections as crop_detections
+    from lowrank_dpm.jobs import draw_mistakes as draw_mistakes
+    from lowrank_dpm.jobs import save_annotation as save_annotation
+    from lowrank_dpm.jobs import save_coco_dataset as save_coco_dataset
     from lowrank_dpm.model import Model as Model
     from lowrank_dpm.model import ModelSet as ModelSet
     from lowrank_dpm.model.loading import load_model as load_model
@@ -39,6 +46,13 @@ _HOMES = {
     "load_dataset": "datasets",
     "load_model": "model.loading",
     "load_models": "model.loading",
+    "blur_detections": "jobs",
+    "blur_video": "jobs",
+    "crop_detections": "jobs",
+    "draw_mistakes": "jobs",
+    "save_annotation": "jobs",
+    "save_coco_dataset": "jobs",
+    "summarise_dataset": "datasets.summary",
     "train": "training",
     "train_many": "training",
 }

@@ -1,7 +1,7 @@
 """Train the bundled models.
 
 python -m recipes.bundled_models voc --voc VOC2007 -o lowrank_dpm/bundled/voc.npz
-python -m recipes.bundled_models face --voc VOC2007 --fddb FDDB --faces voc2007-faces.json -o face.npz
+python -m recipes.bundled_models face --voc VOC2007 --fddb FDDB --faces FACES.json -o face.npz
 python -m recipes.bundled_models pedestrian --voc VOC2007 --inria INRIAPerson -o pedestrian.npz
 """
 

@@ -44,7 +44,8 @@ def screen(rng: np.random.Generator) -> Image.Image:
         sides = np.maximum(side * rng.uniform(0.5, 1.5, 2) * SIZE, 12)
         corner = rng.random(2) * (SIZE - sides)
         box = (*corner, *(corner + sides))
-        canvas.rounded_rectangle(box, int(rng.choice([0, 0, 4, 30])), paper, ink)
+        radius = int(min(rng.choice([0, 0, 4, 30]), sides.min() / 2 - 3))
+        canvas.rounded_rectangle(box, radius, paper, ink)
         if rng.random() < 0.7:
             _write(canvas, np.add(box, (4, 4, -4, -4)), rng.uniform(7, 16), ink, rng)
         else:  # A table or a chart.
@@ -85,7 +86,9 @@ def _write(canvas: ImageDraw.ImageDraw, box, size: float, ink, rng: np.random.Ge
     while top + size < bottom:
         own = size * (1.8 if rng.random() < 0.06 else 1)
         count = (right - left) / own * 2 * (rng.uniform(0.2, 1) if rng.random() < 0.2 else 1)
-        line = "".join(" " if rng.random() < 0.17 else rng.choice(letters) for _ in range(int(count)))
+        line = "".join(
+            " " if rng.random() < 0.17 else rng.choice(letters) for _ in range(int(count))
+        )
         bold = int(own > 18 and rng.random() < 0.4)
         canvas.text((left, top), line, ink, ImageFont.load_default(own), stroke_width=bold)
         top += own * (2.4 if rng.random() < 0.1 else 1.25)

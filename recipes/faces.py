@@ -13,7 +13,7 @@ from lowrank_dpm.training.crops import stretched
 PROFILE_YAW = 0.25
 _TURNED_YAW = 0.12
 _SIDE, _DROP = 0.82, 0.08
-"""In heights of YuNet's box: the side of the square from brow to chin, and how much lower it lies."""
+"""In heights of YuNet's box: the side of our square, and how much lower its centre lies."""
 _HELD_OUT_EVERY = 5
 
 

@@ -21,6 +21,7 @@ class Stopped(KeyboardInterrupt):
 
 
 _received: list[int] = []
+_holding = threading.Event()
 
 
 def main() -> NoReturn:
@@ -64,9 +65,23 @@ def ending_on_signals() -> Iterator[None]:
             signal.raise_signal(received)
 
 
+@contextmanager
+def signals_held(wanted: bool) -> Iterator[None]:
+    """Let a first signal wait for the end of the block, so that it leaves nothing half written."""
+    if wanted:
+        _holding.set()
+    try:
+        yield
+    finally:
+        _holding.clear()
+    if wanted and _received:
+        raise Stopped
+
+
 def _stop(number: int, _: object) -> None:
     _received.append(number)
-    raise Stopped
+    if not _holding.is_set() or len(_received) > 1:
+        raise Stopped
 
 
 def _stop_again(unraisable: Any) -> None:

@@ -3,19 +3,21 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from pathlib import Path
 
 import numpy as np
 
-from lowrank_dpm.cli.drawn import DrawFrame, DrawnFiles
+from lowrank_dpm.cli import signals_held
+from lowrank_dpm.cli.copies import ImageOutput
 from lowrank_dpm.cli.formats import Result
 from lowrank_dpm.cli.inputs import Source
 from lowrank_dpm.cli.messages import complain
 from lowrank_dpm.cli.progress import Progress
 from lowrank_dpm.detector import Detector
+from lowrank_dpm.engine import Detections
 from lowrank_dpm.images import Frame, ImageError, image_size, read_frames
 from lowrank_dpm.parallel.threads import noting
 from lowrank_dpm.support.errors import MissingExtraError
@@ -30,12 +32,13 @@ _UNREADABLE = (ImageError, MissingExtraError, OSError, VideoError)
 class Batch:
     """One run of `detect`. A file that cannot be read is named at once, and counted in `failures`.
 
-    A failure to write is another matter: it would happen again, so it ends the run.
+    A failure to write is another matter: it would happen again, so it ends the run. Ctrl-C is the
+    usual end of a camera or a stream, so it sets `stopped`, and the files are completed.
     """
 
     detector: Detector
     write: Callable[[Result], None]
-    drawn: DrawnFiles | None
+    outputs: Sequence[ImageOutput]
     progress: Progress
     executor: Executor | None
     threads: int
@@ -45,6 +48,7 @@ class Batch:
     frames: int = 0
     detections: int = 0
     failures: int = 0
+    stopped: bool = False
 
     def run(self, sources: Sequence[Source]) -> None:
         def count_files(done: int) -> None:
@@ -61,6 +65,8 @@ class Batch:
                 steps = map(self._sequence, group)
             for _ in steps:
                 count_files(1)
+                if self.stopped:
+                    return
 
     def summary(self) -> str:
         searched = [counted(self.images, "image")] if self.images or not self.frames else []
@@ -83,12 +89,12 @@ class Batch:
             else:
                 self.images += 1
                 self._report(Result(source, image_size(image), found))
-                if self.drawn is not None:
-                    self.drawn.add_image(source, image, found)
+                for output in self.outputs:
+                    output.add_image(source, image, found)
             yield
 
     def _sequence(self, source: Source) -> None:
-        (self._video if source.is_video_file else self._pages)(source)
+        (self._video if source.is_video else self._pages)(source)
 
     def _pages(self, source: Source) -> None:
         """A document or an animation; or a pipe, which can be read only once and may hold one."""
@@ -97,38 +103,48 @@ class Batch:
         if len(first) == source.pages == 1:
             deque(self._images([(source, first[0].pixels)]), maxlen=0)
         elif first:
-            with nullcontext() if self.drawn is None else self.drawn.pages(source) as draw:
-                self._frames(source, chain(first, frames), source.pages, draw)
+            self._frames(source, chain(first, frames), None)
 
     def _video(self, source: Source) -> None:
         try:
-            video = Video(source.path, self.threads)
+            video = source.open_video(self.threads)
         except _UNREADABLE as error:
             self._fail(error)
             return
-        with (
-            video,
-            nullcontext() if self.drawn is None else self.drawn.video(source, video) as draw,
-        ):
-            self._frames(source, self._readable(video), video.length, draw)
+        with video:
+            self._frames(source, self._readable(video), video)
 
-    def _frames(
-        self, source: Source, frames: Iterable[Frame], length: int, draw: DrawFrame | None
-    ) -> None:
-        waiting, task = deque[Frame](), str(source.name)
-        images = (frame.pixels for frame in noting(frames, waiting))
-        try:
-            for found in self.detector.detect_many(images, executor=self.executor):
-                frame = waiting.popleft()
-                self.frames += 1
-                time = None if frame.time is None else round(frame.time, 6)
-                self._report(Result(source, frame.pixels.shape, found, frame.number, time))
-                if draw is not None:
-                    draw(frame, found)
-                self.progress(task, frame.number + 1, max(length, frame.number + 2))
-        except ImageError as error:  # The detector does not know whose frame is too large.
-            self._fail(ImageError(f"{source.path}: {error}"))
+    def _frames(self, source: Source, frames: Iterable[Frame], video: Video | None) -> None:
+        task, length = str(source.name), source.pages if video is None else video.length
+        with ExitStack() as stack:
+            outputs = [stack.enter_context(each.frames(source, video)) for each in self.outputs]
+            try:
+                for frame, found in self._detect_in(frames, source.is_endless):
+                    with signals_held(source.is_endless):
+                        self.frames += 1
+                        time = None if frame.time is None else round(frame.time, 6)
+                        self._report(Result(source, frame.pixels.shape, found, frame.number, time))
+                        for add in outputs:
+                            add(frame, found)
+                    self.progress(task, frame.number + 1, max(length, frame.number + 2))
+            except ImageError as error:  # The detector does not know whose frame is too large.
+                self._fail(ImageError(f"{source}: {error}"))
+            except KeyboardInterrupt:
+                if not source.is_endless:
+                    raise
+                self.stopped = True
         self.progress(task, 1, 1)
+
+    def _detect_in(
+        self, frames: Iterable[Frame], at_once: bool
+    ) -> Iterator[tuple[Frame, Detections]]:
+        """Reading ahead is faster, but would hold a frame's result back until others have come."""
+        if at_once:
+            return ((frame, self.detector.detect(frame.pixels)) for frame in frames)
+        waiting = deque[Frame]()
+        images = (frame.pixels for frame in noting(frames, waiting))
+        results = self.detector.detect_many(images, executor=self.executor)
+        return ((waiting.popleft(), found) for found in results)
 
     def _readable(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """The frames up to any damage."""

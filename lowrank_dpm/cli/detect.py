@@ -1,6 +1,8 @@
 """`lowrank-dpm detect`."""
 
 import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,26 +11,45 @@ import typer
 from lowrank_dpm.cli import options
 from lowrank_dpm.cli.messages import say
 from lowrank_dpm.cli.options import argument, executor_at, option
-from lowrank_dpm.cli.outputs import model_file
 from lowrank_dpm.cli.progress import showing_progress
+from lowrank_dpm.support.errors import InputError
 
 
 def detect(
     model: options.Models,
     inputs: Annotated[
-        list[Path] | None,
-        argument("INPUT", "Images, videos and folders. With none, the sample image."),
+        list[str] | None,
+        argument(
+            "INPUT",
+            "Images, videos and folders; - for standard input; camera:0; or a stream such as "
+            "rtsp://host/path. With none, the sample image.",
+        ),
     ] = None,
     format: Annotated[
-        Literal["table", "jsonl", "csv", "coco", "yolo"] | None,
+        Literal["table", "jsonl", "csv", "counts", "coco", "coco-dataset", "voc", "labelme", "yolo"]
+        | None,
         typer.Option(help="Default: by the suffix of --output; a table on a terminal; or jsonl."),
     ] = None,
     output: Annotated[
         Path | None,
-        option("PATH", "A file for the results; for yolo, a folder.", "--output", "-o"),
+        option(
+            "PATH", "A file for the results; for voc, labelme and yolo, a folder.", "--output", "-o"
+        ),
     ] = None,
     draw: Annotated[
         Path | None, option("FOLDER", "Write a copy of each image or video with its boxes.")
+    ] = None,
+    blur: Annotated[
+        Path | None,
+        option(
+            "FOLDER", "Write a copy of each in which what is found is hidden. It searches harder."
+        ),
+    ] = None,
+    crops: Annotated[
+        Path | None, option("FOLDER", "Write an image of each detection, in a folder per label.")
+    ] = None,
+    label: Annotated[
+        list[str] | None, option("NAME", "Find only this label of the models. Repeat for several.")
     ] = None,
     parts: Annotated[
         bool, typer.Option("--parts", help="Include the parts in drawings and in jsonl.")
@@ -50,43 +71,65 @@ def detect(
     scheduler: options.Scheduler = None,
     force: options.Force = False,
 ) -> None:
-    """Find objects in images, folders and videos.
+    """Find objects in images, folders, videos and streams.
 
     Results go to standard output. A file that cannot be read is named on standard error, the rest
     are processed, and the exit status is 1.
     """
     from lowrank_dpm import Detector
+    from lowrank_dpm.cli import copies
     from lowrank_dpm.cli.batch import Batch
-    from lowrank_dpm.cli.drawn import DrawnFiles, earlier_drawings
     from lowrank_dpm.cli.inputs import SAMPLE, find_sources
+    from lowrank_dpm.cli.marks import earlier_outputs
+    from lowrank_dpm.cli.piped import forget_standard_input
     from lowrank_dpm.cli.results import results_writer
+    from lowrank_dpm.model.loading import model_file
     from lowrank_dpm.parallel.threads import usable_cores
 
+    folders = {"drawings": draw, "blurred copies": blur, "crops": crops}
+    _check_apart(blur, [draw, crops])
     subset = options.parse_components(components)
-    sources = find_sources(inputs or [SAMPLE], skip=earlier_drawings(draw, inputs or []))
-    detector = Detector(
-        model, backend, search, threshold, min_size, max_size, overlap, subset, threads
-    )
-    threads = threads or usable_cores()
-    drawn = None if draw is None else DrawnFiles(draw, sources, parts, threads, force=force)
-    writer = results_writer(
-        format,
-        output,
-        sources,
-        [each.label for each in detector.models],
-        parts=parts,
-        annotations=annotations,
-        models=[model_file(name) for name in model],
-        force=force,
-    )
-    if not inputs:
-        say("No input was given, so this is the sample image of an astronaut.")
-    with executor_at(scheduler) as executor, showing_progress() as progress, writer as write:
-        batch = Batch(detector, write, drawn, progress, executor, threads)
-        batch.run(sources)
+    with ExitStack() as stack:
+        stack.callback(forget_standard_input)
+        sources = find_sources(inputs or [SAMPLE], earlier_outputs(folders.values(), inputs or []))
+        detector = Detector(
+            model, backend, search, threshold, min_size, max_size, overlap, subset, threads, label
+        )
+        threads, outputs = threads or usable_cores(), list[copies.ImageOutput]()
+        if draw is not None:
+            outputs.append(copies.DrawnCopies(draw, sources, threads, force, parts))
+        if blur is not None:
+            detector = detector.for_hiding()
+            outputs.append(copies.BlurredCopies(blur, sources, threads, force))
+        if crops is not None:
+            outputs.append(copies.Crops(crops, sources, detector.labels, force))
+        writer = results_writer(
+            format,
+            output,
+            sources,
+            detector.labels,
+            parts=parts,
+            annotations=annotations,
+            models=[model_file(name) for name in model],
+            force=force,
+        )
+        if not inputs:
+            say("No input was given, so this is the sample image of an astronaut.")
+        with executor_at(scheduler) as executor, showing_progress() as progress, writer as write:
+            batch = Batch(detector, write, outputs, progress, executor, threads)
+            batch.run(sources)
     if batch.failures:
         if len(sources) > 1:
             say(batch.summary())
         raise typer.Exit(1)
     if sys.stderr.isatty() or format == "table":
-        say(batch.summary() + ("" if draw is None else f" The drawings are in {draw}."))
+        places = (f"The {kind} are in {folder}." for kind, folder in folders.items() if folder)
+        say(" ".join([batch.summary(), *places]))
+
+
+def _check_apart(blurred: Path | None, others: Iterable[Path | None]) -> None:
+    """The folder of blurred copies is passed on whole, so it must get nothing that shows a face."""
+    if blurred and any(
+        each and each.resolve().is_relative_to(blurred.resolve()) for each in others
+    ):
+        raise InputError("--draw and --crops show what --blur hides; give it a folder of its own")

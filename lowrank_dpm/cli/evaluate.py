@@ -1,7 +1,9 @@
 """`lowrank-dpm evaluate`."""
 
 import json
+from itertools import islice
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -9,12 +11,14 @@ import typer
 from lowrank_dpm.cli import options
 from lowrank_dpm.cli.messages import print_table, print_text, say
 from lowrank_dpm.cli.options import executor_at, option
-from lowrank_dpm.cli.outputs import check_output, model_file
+from lowrank_dpm.cli.outputs import check_output
 from lowrank_dpm.cli.progress import showing_progress
 from lowrank_dpm.support.words import counted
 
 if TYPE_CHECKING:
     from lowrank_dpm.evaluation import Report
+
+_MOST_CONFUSIONS = 10
 
 
 def evaluate(
@@ -30,6 +34,9 @@ def evaluate(
         bool, typer.Option("--align-boxes", help="Fit the model's style of box to the data's.")
     ] = False,
     plot: Annotated[Path | None, option("FILE", "Draw the curves as .png, .svg or .pdf.")] = None,
+    draw: Annotated[
+        Path | None, option("FOLDER", "Draw the misses and false alarms, worst image first.")
+    ] = None,
     format: Annotated[
         Literal["table", "json"], typer.Option(help="The table is in percent, JSON from 0 to 1.")
     ] = "table",
@@ -51,8 +58,10 @@ def evaluate(
     Without --split, the data's test or else validation split is used.
     """
     from lowrank_dpm import Detector, evaluation
+    from lowrank_dpm.cli.review import MistakeDrawings
     from lowrank_dpm.datasets import EVALUATION_SPLITS, load_dataset
     from lowrank_dpm.evaluation.plotting import is_plot
+    from lowrank_dpm.model.loading import model_file
 
     subset = options.parse_components(components)
     detector = Detector(
@@ -63,6 +72,7 @@ def evaluate(
         evaluation.check_plot_path(plot)
         inputs = [data, *map(model_file, model), *(sample.image for sample in dataset)]
         check_output(plot, inputs, "one of our plots", is_plot, force, [plot.suffix.lower()])
+    drawings = None if draw is None else MistakeDrawings(draw, dataset, force)
     with executor_at(scheduler) as executor, showing_progress() as progress:
         report = evaluation.evaluate(
             detector,
@@ -76,23 +86,42 @@ def evaluate(
     (_print_json if format == "json" else _print_table)(report, len(dataset))
     if report.left_out:
         say(f"Left out, as the data has no such object: {', '.join(report.left_out)}.")
+    if report.trained_share:
+        say(
+            f"Warning: the model was trained on about {report.trained_share:.0%} of these images, "
+            "so it will do worse on new ones. Measure it on images that it has not seen."
+        )
     if plot is not None:
         report.plot(plot)
+    if drawings is not None:
+        say(f"Drew the mistakes in {counted(drawings.save(report), 'image')} in {draw}.")
 
 
 def _print_table(report: "Report", images: int) -> None:
     print_text(f"{report.source}: {counted(images, 'image')}")
-    columns = {f"AP ({report.metric})": [*report.ap.values(), report.mean_ap]}
+    points = report.operating_points.values()
+    shares = {f"AP ({report.metric})": list(report.ap.values())}
     if report.miss_rate:
-        columns["miss rate"] = [*report.miss_rate.values(), report.mean_miss_rate]
-    names = [(label, report.curves[label].objects) for label in report.ap]
-    if len(names) > 1:
-        names.append(("mean", sum(objects for _, objects in names)))
-    rows = [
-        [*name, *(f"{100 * column[row]:.1f}" for column in columns.values())]
-        for row, name in enumerate(names)
-    ]
-    print_table([["label", "objects", *columns], *rows], "<>" + ">" * len(columns))
+        shares["miss rate"] = list(report.miss_rate.values())
+    shares["precision"] = [point.precision for point in points]
+    shares["recall"] = [point.recall for point in points]
+    shares["F1"] = [point.f1 for point in points]
+    shares["best F1"] = [point.best_f1 for point in points]
+    rows: list[list[object]] = []
+    for row, (label, point) in enumerate(report.operating_points.items()):
+        figures = [f"{100 * each[row]:.1f}" for each in shares.values()]
+        best = "-" if point.best_threshold is None else f"{point.best_threshold:.2f}"
+        rows.append([label, report.curves[label].objects, *figures, best])
+    if len(rows) > 1:
+        objects = sum(curve.objects for curve in report.curves.values())
+        rows.append(
+            ["mean", objects, *(f"{100 * fmean(each):.1f}" for each in shares.values()), ""]
+        )
+    print_table([["label", "objects", *shares, "at threshold"], *rows], "<>>" + ">" * len(shares))
+    if thresholds := dict.fromkeys(f"{point.threshold:.2f}" for point in points):
+        print_text(f"Precision, recall and F1 are at the threshold {' or '.join(thresholds)}.")
+    for (label, other), count in islice(report.confusions.items(), _MOST_CONFUSIONS):
+        print_text(f"{label} was taken for {other} {counted(count, 'time')}.")
     for label, (shift, scale) in report.alignments.items():
         print_text(
             f"Boxes of {label} were moved by {shift[0]:+.2f} widths and {shift[1]:+.2f} heights, "
@@ -110,6 +139,14 @@ def _print_json(report: "Report", images: int) -> None:
         "mean_ap": report.mean_ap if report.ap else None,
         "miss_rate": report.miss_rate,
         "mean_miss_rate": report.mean_miss_rate if report.miss_rate else None,
+        "operating_points": {
+            label: each._asdict() for label, each in report.operating_points.items()
+        },
+        "confusions": [
+            {"label": label, "taken_for": other, "count": count}
+            for (label, other), count in report.confusions.items()
+        ],
+        "trained_share": report.trained_share,
         "left_out": report.left_out,
         "alignments": {label: each._asdict() for label, each in report.alignments.items()},
     }

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ _STRING = rb'"(?:[^"\\]|\\.)*"'
 _OUR_RESULTS = re.compile(
     rb"label +score +x1 +y1 +x2 +y2( +frame)?  file\n"
     rb'|file,frame,time,label,score,x1,y1,x2,y2,component\n("|\Z)'
+    rb'|file,frame,time(,"(?:[^"]|"")*")+\n("|\Z)'
     rb'|\{"file": %(string)b, ("frame": \d+, )?("time": [^,]+, )?"width": \d+, "height": \d+, '
     rb'"detections": \[(\]\}|\{"label": %(string)b, "score": [^,]+, "box": \[.*?\], "component")'
     rb'|\[\n(\]\n\Z| \{"image_id": .*, "score": [^,]+, "file_name": %(string)b, "label": )'
@@ -41,6 +42,9 @@ class Result(NamedTuple):
     found: Detections
     frame: int | None = None
     time: float | None = None
+
+
+WriteResult = Callable[[Result], None]
 
 
 class ResultFormat:
@@ -74,7 +78,7 @@ class TableFormat(ResultFormat):
         frame = "" if result.frame is None else str(result.frame)
         for record in _records(result.found):
             numbers = [f"{record['score']:.2f}", *(f"{edge:.0f}" for edge in record["box"])]
-            yield self._row(record["label"], numbers, frame, str(result.source.path))
+            yield self._row(record["label"], numbers, frame, str(result.source))
 
     def _row(self, label: str, numbers: list[str], frame: str, file: str) -> str:
         cells = "".join(f" {cell:>6}" for cell in numbers + [frame] * self._has_frames)
@@ -92,7 +96,7 @@ class JsonLinesFormat(ResultFormat):
         if self._parts:
             for record, boxes in zip(records, result.found.parts, strict=True):
                 record["parts"] = _rounded(boxes[np.isfinite(boxes[:, 0])], _PIXEL_DECIMALS)
-        line: dict[str, Any] = {"file": str(result.source.path)}
+        line: dict[str, Any] = {"file": str(result.source)}
         if result.frame is not None:
             line |= {"frame": result.frame, "time": result.time}
         line |= {"width": result.shape[1], "height": result.shape[0], "detections": records}
@@ -105,15 +109,32 @@ class CsvFormat(ResultFormat):
     header = ("file,frame,time,label,score,x1,y1,x2,y2,component",)
 
     def lines(self, result: Result) -> Iterator[str]:
-        # With this prefix a path still leads to its file.
-        image = [_as_text(str(result.source.path), "./"), result.frame, result.time]
         for record in _records(result.found):
-            label, line = _as_text(record["label"], "'"), io.StringIO()
-            # Unquoted, a name would also split at a semicolon in many countries' spreadsheets.
-            csv.writer(line, quoting=csv.QUOTE_NONNUMERIC, lineterminator="").writerow(
-                [*image, label, record["score"], *record["box"], record["component"]]
-            )
-            yield line.getvalue()
+            numbers = record["score"], *record["box"], record["component"]
+            yield _csv_row([*_image_cells(result), _as_text(record["label"], "'"), *numbers])
+
+
+class CountsFormat(ResultFormat):
+    """A CSV row for each image or frame, with a column for each label."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._labels = labels
+        self.header = ["file,frame,time," + _csv_row([_as_text(label, "'") for label in labels])]
+
+    def lines(self, result: Result) -> Iterator[str]:
+        yield _csv_row([*_image_cells(result), *result.found.counts(self._labels).values()])
+
+
+def _image_cells(result: Result) -> list[object]:
+    # With this prefix a path still leads to its file.
+    return [_as_text(str(result.source), "./"), result.frame, result.time]
+
+
+def _csv_row(cells: Sequence[object]) -> str:
+    """Unquoted, a name would also split at a semicolon in many countries' spreadsheets."""
+    line = io.StringIO()
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC, lineterminator="").writerow(cells)
+    return line.getvalue()
 
 
 def _as_text(text: str, prefix: str) -> str:
@@ -160,7 +181,7 @@ class CocoFormat(ResultFormat):
                 "category_id": self._category_ids[one["label"]],
                 "bbox": box,
                 "score": one["score"],
-                "file_name": str(result.source.path),
+                "file_name": str(result.source),
                 "label": one["label"],
             }
             if result.frame is not None:

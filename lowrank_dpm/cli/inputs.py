@@ -2,6 +2,8 @@
 
 import errno
 import os
+import re
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -9,13 +11,17 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from lowrank_dpm.cli.piped import STANDARD_INPUT, standard_input
 from lowrank_dpm.images import IMAGE_SUFFIXES, ImageError, count_frames, list_images
 from lowrank_dpm.model.loading import BUNDLED
 from lowrank_dpm.support.errors import InputError
-from lowrank_dpm.video import VIDEO_SUFFIXES
+from lowrank_dpm.video import VIDEO_SUFFIXES, Stream, Video
+from lowrank_dpm.video.streams import PipedVideo, is_stream, public_name
 
 SAMPLE = BUNDLED / "astronaut.jpg"
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+
+_LONGEST_STREAM_NAME = 50
 
 
 class Source(NamedTuple):
@@ -25,25 +31,42 @@ class Source(NamedTuple):
     name: Path
     pages: int = 1
     """Of a document or an animation. A pipe's are not known before it is read."""
+    given_as: str = ""
+    """The address of a camera or a stream, or "-". Its `path` is then no file of the user's."""
+
+    def __str__(self) -> str:
+        return public_name(self.given_as) or str(self.path)
 
     @property
-    def is_video_file(self) -> bool:
+    def is_video(self) -> bool:
         return self.path.suffix.lower() in VIDEO_SUFFIXES
 
     @property
+    def is_endless(self) -> bool:
+        """Whether it may go on until it is stopped."""
+        return bool(self.given_as) and not self.path.is_file()
+
+    @property
     def has_frames(self) -> bool:
-        """Whether its results are frames: those of a video file, or pages."""
-        return self.is_video_file or self.pages > 1
+        """Whether its results are frames: those of a video, or pages."""
+        return self.is_video or self.pages > 1
+
+    def open_video(self, threads: int) -> Video:
+        if not self.is_endless:
+            return Video(self.path, threads)
+        if self.given_as == STANDARD_INPUT:
+            return PipedVideo(sys.stdin.buffer, "standard input", threads)
+        return Stream(self.given_as, threads)
 
 
 def find_sources(
-    arguments: Sequence[Path], skip: Callable[[Path], bool] = lambda _: False
+    arguments: Sequence[str | Path], skip: Callable[[Path], bool] = lambda _: False
 ) -> list[Source]:
     """Each file once, in the order given. `skip` is asked about the files found in folders."""
-    found: dict[Path, Source] = {}
+    found: dict[str | Path, Source] = {}
     for argument in arguments:
         for source in _expand(argument, skip):
-            found.setdefault(source.path.absolute(), source)
+            found.setdefault(source.given_as or source.path.absolute(), source)
     sources = [source._replace(pages=_count_pages(source)) for source in found.values()]
     if len({_key(source.name) for source in sources}) == len(sources):
         return sources
@@ -56,8 +79,14 @@ def find_sources(
     ]
 
 
-def _expand(argument: Path, skip: Callable[[Path], bool]) -> list[Source]:
-    if not argument.exists():
+def _expand(given: str | Path, skip: Callable[[Path], bool]) -> list[Source]:
+    if given == STANDARD_INPUT:
+        path = standard_input()
+        return [Source(path, Path(path.name), given_as=STANDARD_INPUT)]
+    if isinstance(given, str) and is_stream(given):
+        name = re.sub(r"\W+", "-", public_name(given))[:_LONGEST_STREAM_NAME].strip("-") + ".mp4"
+        return [Source(Path(os.devnull, name), Path(name), given_as=given)]
+    if not (argument := Path(given)).exists():
         raise FileNotFoundError(errno.ENOENT, "no such file or folder", str(argument))
     if not argument.is_dir():
         return [Source(argument, Path(argument.name))]
@@ -68,7 +97,7 @@ def _expand(argument: Path, skip: Callable[[Path], bool]) -> list[Source]:
 
 
 def _count_pages(source: Source) -> int:
-    if source.is_video_file or not source.path.is_file():
+    if source.is_video or not source.path.is_file():
         return 1
     try:
         return count_frames(source.path)

@@ -1,27 +1,29 @@
 """The commands that make a model: `train` and `calibrate`."""
 
-import sys
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from lowrank_dpm.cli import options
+from lowrank_dpm.cli.describing import print_training
 from lowrank_dpm.cli.messages import print_text, say
 from lowrank_dpm.cli.options import argument, executor_at, option
-from lowrank_dpm.cli.outputs import check_model_output, make_folder, model_file
+from lowrank_dpm.cli.outputs import check_model_output, make_folder
 from lowrank_dpm.cli.progress import showing_progress
-
-if TYPE_CHECKING:
-    from lowrank_dpm.model import Model
 
 
 def train(
-    data: options.Data,
+    data: Annotated[
+        list[Path], argument("DATA", "Folders or files of annotations: VOC, COCO, YOLO and others.")
+    ],
     output: options.ModelOutput,
-    label: Annotated[str | None, option("NAME", "What to detect, if the data has several.")] = None,
+    label: Annotated[
+        list[str] | None,
+        option("NAME", "A label to learn, or NEW=OLD,OLD to merge some. Repeat it. Default: all."),
+    ] = None,
     split: options.Split = None,
     components: Annotated[
         int | None, option("COUNT", "Shapes or poses to learn. Default: to suit the data.")
@@ -39,10 +41,17 @@ def train(
     tilt: Annotated[
         float, option("DEGREES", "Also learn objects that lean this far to either side.")
     ] = 0.0,
+    colour: Annotated[
+        bool | None, typer.Option(help="Whether to use colour. Default: as the data shows.")
+    ] = None,
+    turns: Annotated[
+        bool | None,
+        typer.Option(help="Whether objects may lie any way up. Default: as the data shows."),
+    ] = None,
     cascade: Annotated[bool, typer.Option(help="Whether to calibrate the fast searches.")] = True,
     seed: options.Seed = 0,
     cache_mb: Annotated[
-        float, option("MB", "The memory for training examples. Default: 512.")
+        float, option("MB", "The memory for each label's examples. Default: 512.")
     ] = 512,
     checkpoint: Annotated[
         Path | None,
@@ -55,7 +64,7 @@ def train(
     scheduler: options.Scheduler = None,
     force: options.Force = False,
 ) -> None:
-    """Learn a fast detector from annotated images.
+    """Learn a fast detector of every label from annotated images.
 
     Without --split, the data's trainval or else train split is used. After Ctrl-C or a crash, the
     same command resumes.
@@ -63,16 +72,17 @@ def train(
     from lowrank_dpm import training
     from lowrank_dpm.datasets import TRAINING_SPLITS, load_dataset
     from lowrank_dpm.training.checkpoint import CheckpointFolder
+    from lowrank_dpm.training.labels import joined
 
-    check_model_output(output, [data], force)
-    dataset = load_dataset(data, split, prefer=TRAINING_SPLITS)
+    check_model_output(output, data, force)
+    dataset = joined([load_dataset(path, split, prefer=TRAINING_SPLITS) for path in data])
     folder = CheckpointFolder(checkpoint or output.with_name(f"{output.name}.checkpoint"))
     make_folder(folder.path)
     try:
         with executor_at(scheduler) as executor, showing_progress() as progress:
-            model = training.train(
+            models = training.train_many(
                 dataset,
-                label,
+                _merges(label, dataset.labels) if label else None,
                 backend=backend,
                 components=components,
                 parts=parts,
@@ -80,6 +90,8 @@ def train(
                 levels_per_octave=levels_per_octave,
                 mirror=mirror,
                 tilt=tilt,
+                colour=colour,
+                turns=turns,
                 seed=seed,
                 cache_mb=cache_mb,
                 cascade=cascade,
@@ -88,20 +100,29 @@ def train(
                 executor=executor,
                 progress=progress,
             )
-            model.save(output)
-        if checkpoint is None and folder.file is not None:
-            folder.file.unlink(missing_ok=True)
+            models.save(output)
+        for file in folder.files if checkpoint is None else ():
+            file.unlink(missing_ok=True)
     except KeyboardInterrupt:
-        if folder.file is not None and folder.file.exists():
+        if any(file.exists() for file in folder.files):
             say(f"Stopped. The same command resumes from {folder.path}.")
         raise
     finally:
         if checkpoint is None:
             with suppress(OSError):
                 folder.path.rmdir()  # Succeeds only if it is empty.
-    if cascade:
-        _print_calibration(model)
-    say(f"Wrote {output}, whose operating point is {model.operating_point:.2f}.")
+    print_training(models)
+    say(f"Wrote {output}, whose operating point is {models[0].operating_point:.2f}.")
+
+
+def _merges(given: Sequence[str], known: Sequence[str]) -> dict[str, list[str]]:
+    """What each label is learned from. One of the data's own labels is never taken apart."""
+    merges: dict[str, list[str]] = {}
+    for text in given:
+        new, is_merge, olds = (text, "", "") if text in known else text.partition("=")
+        own = [olds] if olds in known else olds.split(",") if is_merge else [new]
+        merges.setdefault(new, []).extend(own)
+    return merges
 
 
 def calibrate(
@@ -137,13 +158,15 @@ def calibrate(
 
     Without --split, the data's trainval or else train split is used.
     """
-    from lowrank_dpm.calibration import run_calibration
+    from lowrank_dpm.calibration import calibrate_each, describe
     from lowrank_dpm.datasets import load_dataset
+    from lowrank_dpm.model import ModelSet
+    from lowrank_dpm.model.loading import model_file
 
     check_model_output(output, [model_file(model), data], force)
     images = data if split is None else load_dataset(data, split)
     with executor_at(scheduler) as executor, showing_progress() as progress:
-        fast, speed_ups = run_calibration(
+        done = calibrate_each(
             model,
             images,
             backend=backend,
@@ -160,15 +183,6 @@ def calibrate(
             executor=executor,
             progress=progress,
         )
-        fast.save(output)
-    _print_calibration(fast, speed_ups)
+        ModelSet(tuple(each.model for each in done)).save(output)
+    print_text("\n\n".join(describe(*each) for each in done))
     say(f"Wrote {output}.")
-
-
-def _print_calibration(model: "Model", speed_ups: Mapping[str, float] | None = None) -> None:
-    """The report of a calibration that has just run, whose warnings a terminal already shows."""
-    from lowrank_dpm.calibration import describe
-
-    shown = model.provenance["calibration"]["warnings"] if sys.stdout.isatty() else ()
-    lines = describe(model, speed_ups).splitlines()
-    print_text("\n".join(line for line in lines if line not in shown))

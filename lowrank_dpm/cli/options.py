@@ -34,6 +34,7 @@ Data = Annotated[
 ]
 Split = Annotated[str | None, option("NAME", "The data's split, or several: train,val or 1-8.")]
 DataLabel = Annotated[str | None, option("NAME", "The data's name for what the model finds.")]
+ModelLabel = Annotated[str | None, option("NAME", "Only this label of a file that has several.")]
 Backend = Annotated[str, option("NAME", "numpy (the default), cupy or jax.")]
 Search = Annotated[
     str,

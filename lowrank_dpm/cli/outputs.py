@@ -10,22 +10,15 @@ from pathlib import Path
 from lowrank_dpm.support.errors import InputError
 
 
-def model_file(name: str) -> Path:
-    """The file that a model's name or path stands for."""
-    from lowrank_dpm.model.loading import BUNDLED, bundled_names
-
-    return BUNDLED / f"{name}.npz" if name in bundled_names() else Path(name)
-
-
 def check_model_output(path: Path, inputs: Iterable[Path], force: bool) -> None:
     check_output(path, inputs, "a model", _is_model, force, [".npz"])
 
 
 def _is_model(path: Path) -> bool:
-    from lowrank_dpm import load_model
+    from lowrank_dpm import load_models
 
     try:
-        load_model(path)
+        load_models(path)
     except InputError:
         return False
     return True

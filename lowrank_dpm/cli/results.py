@@ -1,20 +1,19 @@
-"""Where the results of `detect` go: to standard output, a file or a folder of YOLO labels."""
+"""Where the results of `detect` go: to standard output, a file or a folder of labels."""
 
 import io
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeAlias
 
 from lowrank_dpm.cli import formats
+from lowrank_dpm.cli.annotating import ANNOTATION_FORMATS, annotation_writer
+from lowrank_dpm.cli.formats import WriteResult
 from lowrank_dpm.cli.inputs import MEDIA_SUFFIXES, Source, output_names
 from lowrank_dpm.cli.outputs import check_not_inputs, check_output, make_folder, with_folder
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import atomic_path
-
-WriteResult: TypeAlias = Callable[[formats.Result], None]
 
 _BY_SUFFIX = {".csv": "csv", ".json": "coco", ".jsonl": "jsonl"}
 _YOLO_CLASSES = "classes.txt"
@@ -39,6 +38,8 @@ def results_writer(
     if annotations is not None and format != "coco":
         raise InputError("--annotations gives the ids for --format coco, and has no other use")
     inputs = [*(source.path for source in sources), *models, *filter(None, [annotations])]
+    if format in ANNOTATION_FORMATS:
+        return annotation_writer(format, output, sources, labels)
     if format == "yolo":
         yolo = formats.YoloFormat(labels)
         if output is not None:
@@ -56,6 +57,8 @@ def results_writer(
         return _writing(formats.CocoFormat(sources, labels, annotations), output)
     if format == "table":
         return _writing(formats.TableFormat(sources, labels), output)
+    if format == "counts":
+        return _writing(formats.CountsFormat(labels), output)
     if format == "csv":
         return _writing(formats.CsvFormat(), output)
     return _writing(formats.JsonLinesFormat(parts), output)

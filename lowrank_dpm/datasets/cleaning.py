@@ -11,6 +11,9 @@ import numpy as np
 from lowrank_dpm.datasets.sample import Sample
 from lowrank_dpm.support.words import counted
 
+SMALLEST_SIDE = 10
+"""A box with less area than a square of this many pixels shows too little to learn from."""
+
 _MOST_LISTED = 20
 
 logger = logging.getLogger(__name__)
@@ -26,7 +29,7 @@ class LeftOut(NamedTuple):
 
     def __str__(self) -> str:
         corners = ", ".join(f"{side:.0f}" for side in self.box)
-        return f"{self.image}: {self.label} at {corners}: {boxes_in_words(1, self.cause)[2:]}"
+        return f"{self.image}: {boxes_in_words(1, self.cause)} ({self.label} at {corners})"
 
 
 def boxes_in_words(count: int, cause: str) -> str:
@@ -40,9 +43,7 @@ def drop_unusable_boxes(samples: Iterable[Sample]) -> tuple[list[Sample], list[L
     for sample in samples:
         for cause, test in _CAUSES.items():
             if (unusable := test(sample)).any():
-                pairs = sample.labels[unusable].tolist(), sample.boxes[unusable].tolist()
-                for label, box in zip(*pairs, strict=True):
-                    left_out.append(LeftOut(sample.name, label, tuple(box), cause))
+                left_out += _left_out(sample, unusable, cause)
                 sample = sample.where(~unusable)
         cleaned.append(sample)
     warn_of_left_out(left_out)
@@ -60,6 +61,19 @@ def warn_of_left_out(boxes: Sequence[LeftOut]) -> None:
     if (more := len(by_image) - _MOST_LISTED) > 0:
         files = counted(more, "file")
         logger.warning("Left out boxes in %s more; `lowrank-dpm info DATA` lists all", files)
+
+
+def too_small(sample: Sample) -> tuple[np.ndarray, list[LeftOut]]:
+    """A mask of the objects that are measured on but not learned from, and those objects."""
+    boxes = np.clip(sample.boxes, 0, sample.image_size * 2)
+    sides = boxes[:, 2:] - boxes[:, :2]
+    tiny = ~sample.ignore & ((sides.prod(axis=1) < SMALLEST_SIDE**2) | (sides.min(axis=1) < 1))
+    return tiny, _left_out(sample, tiny, f"boxes under {SMALLEST_SIDE}x{SMALLEST_SIDE} pixels")
+
+
+def _left_out(sample: Sample, mask: np.ndarray, cause: str) -> list[LeftOut]:
+    pairs = zip(sample.labels[mask].tolist(), sample.boxes[mask].tolist(), strict=True)
+    return [LeftOut(sample.name, label, tuple(box), cause) for label, box in pairs]
 
 
 def _empty(sample: Sample) -> np.ndarray:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
-from lowrank_dpm.datasets.catalog import Entry
+from lowrank_dpm.datasets.catalog import Catalog, Entry
 from lowrank_dpm.datasets.dataset import Dataset
 from lowrank_dpm.datasets.folders import files_in, is_file, is_folder, listing_once
 from lowrank_dpm.datasets.parsing import some
@@ -16,6 +16,7 @@ from lowrank_dpm.datasets.sample import Sample
 from lowrank_dpm.datasets.splits import WHOLE, are_parts, choose_splits
 from lowrank_dpm.images import IMAGE_SUFFIXES
 from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.words import counted
 
 logger = logging.getLogger(__name__)
 
@@ -47,16 +48,7 @@ def load_dataset(
     if not isinstance(path, str | PathLike):
         raise InputError(f"load_dataset takes one folder or file, not a {type(path).__name__}")
     path = Path(os.path.realpath(path))
-    if not path.exists():
-        raise FileNotFoundError(f"{path}: no such file or folder")
-    if not (is_file(path) or is_folder(path)):
-        raise InputError(f"{path} is a pipe or a device; give the data set's folder or file")
-    catalog = recognise(path)
-    if catalog is None:
-        raise InputError(
-            f"{path}: found no annotations in {FORMAT_NAMES} format; "
-            "give the data set's folder or its annotation file"
-        )
+    catalog = find_catalog(path)
     names = list(catalog.splits)
     if split is not None or not (catalog.by_folder and are_parts(names)):
         wanted = None if split is None else ",".join(_listed(split))
@@ -71,6 +63,20 @@ def load_dataset(
     _name_boxless_shapes(entries)
     # The source goes into model files, which should not tell where their maker keeps things.
     return Dataset.from_samples(place_on_images(entries), f"{path.name} ({details})", declared)
+
+
+@listing_once()
+def find_catalog(path: Path) -> Catalog:
+    if not path.exists():
+        raise FileNotFoundError(f"{path}: no such file or folder")
+    if not (is_file(path) or is_folder(path)):
+        raise InputError(f"{path} is a pipe or a device; give the data set's folder or file")
+    if (catalog := recognise(path)) is None:
+        raise InputError(
+            f"{path}: found no annotations in {FORMAT_NAMES} format; "
+            "give the data set's folder or its annotation file"
+        )
+    return catalog
 
 
 def as_dataset(
@@ -113,4 +119,5 @@ def _identity(entry: Entry) -> tuple[Path, bytes, bytes]:
 def _name_boxless_shapes(entries: Sequence[Entry]) -> None:
     if names := [entry.sample.name for entry in entries if entry.boxless]:
         count = sum(entry.boxless for entry in entries)
-        logger.warning("Left out %d shapes such as points and lines, in %s", count, some(names, 3))
+        shapes = counted(count, "shape")
+        logger.warning("Left out %s such as points and lines, in %s", shapes, some(names, 3))

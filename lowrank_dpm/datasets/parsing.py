@@ -6,6 +6,7 @@ import math
 import re
 import reprlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import yaml
 from lxml import etree
 
 from lowrank_dpm.datasets.catalog import Size
+from lowrank_dpm.model.mat_file import read_variable
 from lowrank_dpm.support.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -81,6 +83,19 @@ def read_xml(file: Path) -> Any:
         return etree.fromstring(file.read_bytes(), parser)
     except etree.XMLSyntaxError as error:
         raise InputError(f"{file}: broken XML ({error.msg}); mend or remove it") from error
+
+
+def read_mat(file: Path, variable: str) -> Any:
+    return read_variable(file.read_bytes(), variable)
+
+
+@contextmanager
+def reading_mat(file: Path, format: str) -> Iterator[None]:
+    """MATLAB's arrays have no schema, so a file of another layout fails in any of these ways."""
+    try:
+        yield
+    except (AttributeError, LookupError, OSError, TypeError, ValueError) as error:
+        raise InputError(f"{file}: damaged, or not {format}'s annotations ({error})") from error
 
 
 def number(value: Any, what: str, where: object) -> float:

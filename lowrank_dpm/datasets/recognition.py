@@ -8,6 +8,8 @@ from types import ModuleType
 from lowrank_dpm.datasets.catalog import Catalog
 from lowrank_dpm.datasets.folders import annotation_files, folders_in
 from lowrank_dpm.datasets.formats import (
+    afw,
+    caltech,
     coco,
     csv_boxes,
     cvat,
@@ -26,10 +28,24 @@ from lowrank_dpm.datasets.splits import WHOLE, are_parts, split_kind
 from lowrank_dpm.support.errors import InputError
 
 FORMAT_NAMES = (
-    "VOC, COCO, YOLO, CVAT, LabelMe, Label Studio, VIA, CSV, OpenCV, imglab, FDDB or PASCAL 1.00"
+    "VOC, COCO, YOLO, CVAT, LabelMe, Label Studio, VIA, CSV, OpenCV, imglab, FDDB, AFW, Caltech "
+    "or PASCAL 1.00"
 )
 
-_ORIGINAL = (voc, imglab, fddb, coco, pascal_text, yolo, cvat, labelme, label_studio, via)
+_ORIGINAL = (
+    voc,
+    imglab,
+    fddb,
+    coco,
+    pascal_text,
+    caltech,
+    yolo,
+    cvat,
+    labelme,
+    label_studio,
+    via,
+    afw,
+)
 # Scripts derive these from annotations in another format, and lose the splits and flags.
 _DERIVED = (csv_boxes, opencv)
 _PARSERS = {".json": read_json, ".xml": read_xml, ".yaml": read_yaml, ".yml": read_yaml}

@@ -26,6 +26,7 @@ from lowrank_dpm.support.checks import check_number
 from lowrank_dpm.support.errors import InputError, MissingExtraError
 
 _MOST_CHANNELS = 4
+_HIDING_PIXELS = 12_000_000
 
 
 class Detector:
@@ -92,7 +93,21 @@ class Detector:
 
     def at_floor(self) -> "Detector":
         """The detector that evaluation uses: at each model's floor, unless it has a threshold."""
-        return self if self.options.threshold is not None else self._with(at_floor=True)
+        return self if self.options.threshold is not None else self._with(towards_floor=1.0)
+
+    def for_hiding(self) -> "Detector":
+        """A detector that misses less, at the price of time and of more false alarms.
+
+        Unless this one has a `threshold`, it lies halfway from the operating point to the floor.
+        Unless it has a `min_size`, objects of half the usual size are found too, as far as the
+        enlarged image stays within 12 megapixels.
+        """
+        return self._with(towards_floor=0.5, finer_up_to=_HIDING_PIXELS)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The labels of the models, each once."""
+        return tuple(dict.fromkeys(model.label for model in self.models))
 
     def detect(self, image: ImageSource) -> Detections:
         """The objects in an image, given as a path, a PIL image or an RGB array."""

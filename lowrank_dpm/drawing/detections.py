@@ -1,6 +1,8 @@
 """Drawing detections on their image."""
 
 import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -14,6 +16,12 @@ _PIXELS_PER_STROKE = 250
 """Lines and letters grow with the image, so that they look the same once it fits a screen."""
 
 
+class LabelledBox(NamedTuple):
+    box: Iterable[float]
+    caption: str
+    ink: str
+
+
 def draw_detections(image: ImageSource, found: Detections, *, parts: bool = False) -> Image.Image:
     """A new, upright RGB image with each detection's box, label and score; a colour a model.
 
@@ -22,24 +30,36 @@ def draw_detections(image: ImageSource, found: Detections, *, parts: bool = Fals
         found: Its detections.
         parts: Whether to outline the parts too.
     """
+    boxes = [
+        LabelledBox(
+            found.boxes[row],
+            f"{found.labels[row]} {found.scores[row]:.2f}",
+            colour(found.class_ids[row]),
+        )
+        for row in np.argsort(found.scores, kind="stable")
+    ]
+    outlines = found.parts[np.isfinite(found.parts).all(axis=2)] if parts else ()
+    return draw_boxes(image, boxes, outlines)
+
+
+def draw_boxes(
+    image: ImageSource, boxes: Sequence[LabelledBox], parts: Iterable[np.ndarray] = ()
+) -> Image.Image:
+    """Later boxes are drawn over earlier ones, and captions over all."""
     drawn = Image.fromarray(read_image(image))
     canvas = ImageDraw.Draw(drawn)
     stroke = max(2, round(math.sqrt(drawn.width * drawn.height) / _PIXELS_PER_STROKE))
-    if parts:
-        for box in found.parts[np.isfinite(found.parts).all(axis=2)]:
-            canvas.rectangle(_inclusive(box), outline=_PART_COLOUR, width=stroke // 2)
-    worst_first = np.argsort(found.scores, kind="stable")
-    for row in worst_first:
-        ink = colour(found.class_ids[row])
-        canvas.rectangle(_inclusive(found.boxes[row]), outline=ink, width=stroke)
-    for row in worst_first:
-        text = f"{one_line(found.labels[row])} {found.scores[row]:.2f}"
-        corner = _inclusive(found.boxes[row])[:2]
-        _caption(drawn, text, corner, colour(found.class_ids[row]), stroke)
+    for part in parts:
+        canvas.rectangle(_inclusive(part), outline=_PART_COLOUR, width=stroke // 2)
+    for box, _, ink in boxes:
+        canvas.rectangle(_inclusive(box), outline=ink, width=stroke)
+    for box, caption, ink in boxes:
+        if caption:
+            _caption(drawn, one_line(caption), _inclusive(box)[:2], ink, stroke)
     return drawn
 
 
-def _inclusive(box: np.ndarray) -> tuple[int, int, int, int]:
+def _inclusive(box: Iterable[float]) -> tuple[int, int, int, int]:
     """Pillow's rectangles include their last row and column."""
     left, top, right, bottom = (round(float(edge)) for edge in box)
     return left, top, max(right - 1, left), max(bottom - 1, top)

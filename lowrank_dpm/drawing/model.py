@@ -10,20 +10,24 @@ from lowrank_dpm.drawing.filters import PART_CELL, cost_images, part_images, roo
 from lowrank_dpm.drawing.style import BACKGROUND, TEXT, colour, font, one_line
 from lowrank_dpm.drawing.survivors import draw_survivors
 from lowrank_dpm.engine import Survivors
-from lowrank_dpm.model import Component, Model
+from lowrank_dpm.model import Component, Model, ModelSet
 
 _PAGE_WIDTH = 1700
 _PANEL_GAP, _CARD_GAP = 8, 24
 _TITLE, _HEADING, _CAPTION = 22, 15, 13
 
 
-def draw_model(model: Model, survivors: Mapping[str, Survivors] | None = None) -> Image.Image:
+def draw_model(
+    model: Model | ModelSet, survivors: Mapping[str, Survivors] | None = None
+) -> Image.Image:
     """Each component's root and parts as HOG glyphs, its deformation costs and its root's ranks.
 
     Args:
-        model: A loaded model.
+        model: A loaded model; or a set of them, which are drawn one under another.
         survivors: Counts to plot by stage, each under a name such as that of its search.
     """
+    if isinstance(model, ModelSet):
+        return stacked_pages([draw_model(each, survivors) for each in model])
     cards = [_card(model, index) for index in range(len(model.components))]
     widest = max(card.width for card in cards)
     # An even number keeps mirror pairs side by side.
@@ -37,6 +41,10 @@ def draw_model(model: Model, survivors: Mapping[str, Survivors] | None = None) -
         rows.append(_titled(chart, "hypotheses left after each stage", _HEADING))
     page = _titled(_stacked(rows, _CARD_GAP), one_line(model.label), _TITLE)
     return ImageOps.expand(page, _CARD_GAP, BACKGROUND)
+
+
+def stacked_pages(pages: Sequence[Image.Image]) -> Image.Image:
+    return _stacked(pages, 0)
 
 
 def _card(model: Model, index: int) -> Image.Image:

@@ -117,7 +117,7 @@ class Engine(ABC, Generic[Own]):
         for model in models:
             options.check_model(model)
         self.searches = tuple(map(options.search_for, models))
-        limits = options.min_size, options.max_size, options.components
+        limits = options.min_size, options.max_size, options.components, options.finer_up_to
         self.scanners = [Scanner(model, *limits) for model in models]
         self.enlargement = max((scanner.enlargement for scanner in self.scanners), default=1)
         self.boxes = [self.box_maker(model) for model in models]

@@ -1,5 +1,6 @@
 """What a detector returns."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -80,6 +81,10 @@ class Detections:
             parts.astype(np.float32),
             tuple(survivors),
         )
+
+    def counts(self, labels: Iterable[str] = ()) -> dict[str, int]:
+        """How many detections each label has. The given labels come first, even with none."""
+        return dict.fromkeys(labels, 0) | Counter(self.labels.tolist())
 
     def __len__(self) -> int:
         return len(self.scores)

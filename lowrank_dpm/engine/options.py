@@ -24,8 +24,10 @@ class SearchOptions:
     overlap: float | None = None
     components: Sequence[int] | None = None
     threads: int | None = None
-    at_floor: bool = False
-    """Whether a model's floor stands in for its operating point."""
+    towards_floor: float = 0.0
+    """How far the default threshold lies on the way from the operating point to the floor."""
+    finer_up_to: int = 0
+    """Without a `min_size`, objects of half the usual size are sought within so many pixels."""
 
     def __post_init__(self) -> None:
         if self.search not in SEARCHES:
@@ -60,7 +62,8 @@ class SearchOptions:
 
     def threshold_for(self, model: Model) -> float:
         if self.threshold is None:
-            return model.floor if self.at_floor else model.operating_point
+            share = self.towards_floor
+            return (1 - share) * model.operating_point + share * model.floor
         return float(self.threshold)
 
     def overlap_for(self, model: Model) -> float:

@@ -1,19 +1,17 @@
 """Telling whether images are those that a model was trained on, from a few letters of each."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from lowrank_dpm.datasets import Dataset
+from lowrank_dpm.images import digest_of
 from lowrank_dpm.model import Model
 
-_LETTERS = 10
-_MOST_RECORDED = 500
+_LETTERS = 8
+_MOST_RECORDED = 1500
 """Of more images, those with the lowest digests are recorded, which is a fair sample."""
-
-
-def digest_of(pixels: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()
+_MOST_COMPARED = 100
 
 
 def record_of(digests: Iterable[str]) -> str:
@@ -21,17 +19,16 @@ def record_of(digests: Iterable[str]) -> str:
     return " ".join(sorted({digest[:_LETTERS] for digest in digests})[:_MOST_RECORDED])
 
 
-def records_in(models: Sequence[Model]) -> list[list[str]]:
+def trained_share(models: Sequence[Model], data: Dataset) -> float:
+    """The largest share of a sample of the images that any of the models was trained on."""
     trainings = (model.provenance.get("training") for model in models)
     texts = {str(each.get("fingerprints", "")) for each in trainings if isinstance(each, dict)}
-    return [text.split() for text in texts if text.strip()]
-
-
-def trained_share(records: Sequence[list[str]], digests: Sequence[str]) -> float:
-    """The largest share of these images that any one record was trained on."""
-    shares = [0.0]
+    if not (records := [text.split() for text in texts if text.strip()]):
+        return 0.0
+    images = data[:: len(data) // _MOST_COMPARED + 1]
+    digests, shares = [digest_of(sample.read())[:_LETTERS] for sample in images], [0.0]
     for record in records:
-        last = record[-1] if len(record) >= _MOST_RECORDED else "z"
-        if sampled := [digest[:_LETTERS] for digest in digests if digest[:_LETTERS] <= last]:
-            shares.append(float(np.isin(sampled, record).mean()))
+        is_whole = len(record) < _MOST_RECORDED
+        if comparable := [digest for digest in digests if is_whole or digest <= record[-1]]:
+            shares.append(float(np.isin(comparable, record).mean()))
     return max(shares)

@@ -26,12 +26,14 @@ class Verdict(NamedTuple):
     Attributes:
         scores: (n,) of the detections that the metric looks at.
         outcomes: (overlaps, n), their `Outcome` at each of the metric's overlaps, 0.5 first.
-        objects: How many objects there were to find.
+        boxes: (n, 4) of those detections.
+        objects: The boxes that there were to find.
     """
 
     scores: np.ndarray
     outcomes: np.ndarray
-    objects: int
+    boxes: np.ndarray
+    objects: np.ndarray
 
 
 Judge = Callable[[np.ndarray, np.ndarray, Sample], Verdict]
@@ -48,7 +50,8 @@ class Metric:
 
 
 def _judge_voc(boxes: np.ndarray, scores: np.ndarray, truth: Sample) -> Verdict:
-    return Verdict(scores, match_detections(boxes, scores, truth)[None], int((~truth.ignore).sum()))
+    outcomes = match_detections(boxes, scores, truth)[None]
+    return Verdict(scores, outcomes, boxes, truth.boxes[~truth.ignore])
 
 
 def _judge_caltech(boxes: np.ndarray, scores: np.ndarray, truth: Sample) -> Verdict:
@@ -65,7 +68,7 @@ def _judge_caltech(boxes: np.ndarray, scores: np.ndarray, truth: Sample) -> Verd
 
     none, overlaps = np.zeros(len(objects), bool), np.array([MIN_OVERLAP])
     outcomes = match_best_free(boxes, objects, none, truth.boxes[~wanted], overlaps)
-    return Verdict(scores, outcomes, len(objects))
+    return Verdict(scores, outcomes, boxes, objects)
 
 
 def _heights(boxes: np.ndarray) -> np.ndarray:
@@ -81,7 +84,7 @@ def _judge_coco(boxes: np.ndarray, scores: np.ndarray, truth: Sample) -> Verdict
     boxes, scores = boxes[:_COCO_MAX_DETECTIONS], scores[:_COCO_MAX_DETECTIONS]
     single, crowds = truth.where(~truth.crowd), truth.boxes[truth.crowd]
     outcomes = match_best_free(boxes, single.boxes, single.ignore, crowds, _COCO_OVERLAPS)
-    return Verdict(scores, outcomes, int((~truth.ignore).sum()))
+    return Verdict(scores, outcomes, boxes, truth.boxes[~truth.ignore])
 
 
 # Each benchmark's recalls are rounded as its own code rounds them.

@@ -1,13 +1,14 @@
 """The result of an evaluation."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from statistics import fmean
 
 from lowrank_dpm.evaluation.alignment import Alignment
 from lowrank_dpm.evaluation.curve import Curve
+from lowrank_dpm.evaluation.mistakes import ImageMistakes, OperatingPoint, count_confusions
 from lowrank_dpm.evaluation.plotting import save_plot
 
 
@@ -23,6 +24,9 @@ class Report:
         curves: Their curves, at an overlap of 0.5.
         left_out: The labels that have no object to find, and so are in no mean.
         alignments: What was done to each label's boxes; empty without `align_boxes`.
+        operating_points: Each label's precision, recall and F1 at the detector's threshold.
+        mistakes: The images that have a miss or a false alarm at that threshold, worst first.
+        trained_share: About what share of the images the models were trained on.
     """
 
     metric: str
@@ -32,6 +36,14 @@ class Report:
     curves: Mapping[str, Curve] = field(repr=False)
     left_out: tuple[str, ...]
     alignments: Mapping[str, Alignment]
+    operating_points: Mapping[str, OperatingPoint] = field(default_factory=dict)
+    mistakes: Sequence[ImageMistakes] = field(default=(), repr=False)
+    trained_share: float = 0.0
+
+    @property
+    def confusions(self) -> dict[tuple[str, str], int]:
+        """How often objects of the first label were given the second; the commonest pair first."""
+        return count_confusions(self.mistakes)
 
     @property
     def mean_ap(self) -> float:

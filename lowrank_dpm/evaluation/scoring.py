@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from os import PathLike
 from typing import NamedTuple
 
@@ -13,7 +14,15 @@ from lowrank_dpm.detector import Detector
 from lowrank_dpm.engine import Detections
 from lowrank_dpm.evaluation.alignment import fit_alignment
 from lowrank_dpm.evaluation.curve import Curve
+from lowrank_dpm.evaluation.fingerprints import trained_share
 from lowrank_dpm.evaluation.metrics import METRICS, Verdict
+from lowrank_dpm.evaluation.mistakes import (
+    ImageMistakes,
+    Mistake,
+    OperatingPoint,
+    find_mistakes,
+    worst_first,
+)
 from lowrank_dpm.evaluation.report import Report
 from lowrank_dpm.support.errors import InputError
 
@@ -69,7 +78,15 @@ def evaluate(
                 progress(_TASK, done, len(dataset))
             yield found
 
-    return score_detections(search(), dataset, labels, metric, align_boxes=align_boxes)
+    thresholds = {
+        labels[model.label]: detector.options.threshold_for(model)
+        for model in detector.models
+        if model.label in labels
+    }
+    report = score_detections(
+        search(), dataset, labels, metric, align_boxes=align_boxes, thresholds=thresholds
+    )
+    return replace(report, trained_share=trained_share(detector.models, dataset))
 
 
 def score_detections(
@@ -79,6 +96,7 @@ def score_detections(
     metric: str = "voc2007",
     *,
     align_boxes: bool = False,
+    thresholds: Mapping[str, float] | None = None,
 ) -> Report:
     """Score detections that were saved, or that another detector made.
 
@@ -89,6 +107,8 @@ def score_detections(
         labels: The labels to score; or a mapping from the detections' labels to the data's.
         metric: As for `evaluate`.
         align_boxes: As for `evaluate`.
+        thresholds: By the data's label, where to take precision, recall and the mistakes. For a
+            label that has none, every detection counts.
     """
     if not isinstance(metric, str) or metric not in METRICS:
         raise InputError(f"unknown metric {metric!r}; choose from: {', '.join(METRICS)}")
@@ -106,7 +126,9 @@ def score_detections(
     labels = {ours: plain_label(theirs) for ours, theirs in labels.items()}
     _check_common_label(list(labels.values()), data)
     protocol = METRICS[metric]
+    thresholds = {plain_label(name): value for name, value in (thresholds or {}).items()}
 
+    points, mistakes = {}, [list[Mistake]() for _ in data]
     ap, miss_rate, curves, alignments, left_out = {}, {}, {}, {}, []
     for label, images in _by_label(found, labels, len(data)).items():
         truths = [sample.only(label) for sample in data]
@@ -114,16 +136,22 @@ def score_detections(
         if align_boxes:
             alignments[label] = fit_alignment(boxes, [one.boxes[~one.ignore] for one in truths])
             boxes = list(map(alignments[label].apply, boxes))
-        verdicts = map(protocol.judge, boxes, (one.scores for one in images), truths)
-        at_overlaps = _curves(list(verdicts))
+        verdicts = list(map(protocol.judge, boxes, (one.scores for one in images), truths))
+        at_overlaps, threshold = _curves(verdicts), thresholds.get(label, -np.inf)
+        if label in (*data.labels, *data.unused_labels) or not data.labels:
+            for own, sample, verdict in zip(mistakes, data, verdicts, strict=True):
+                own += find_mistakes(sample, label, verdict, threshold)
         if at_overlaps[0].objects == 0:
             left_out.append(label)
             continue
-        curves[label] = at_overlaps[0]
+        curves[label], points[label] = at_overlaps[0], OperatingPoint.of(at_overlaps[0], threshold)
         ap[label] = float(np.mean([protocol.ap(curve) for curve in at_overlaps]))
         if protocol.has_miss_rate:
             miss_rate[label] = curves[label].log_average_miss_rate()
-    return Report(metric, data.source, ap, miss_rate, curves, tuple(left_out), alignments)
+    worst = worst_first(list(map(ImageMistakes, data, mistakes)))
+    return Report(
+        metric, data.source, ap, miss_rate, curves, tuple(left_out), alignments, points, worst
+    )
 
 
 def _pair_labels(models: Sequence[str], data: Dataset, label: str | None) -> dict[str, str]:
@@ -195,5 +223,5 @@ def _curves(verdicts: Sequence[Verdict]) -> list[Curve]:
     """One curve for each of the metric's overlaps."""
     scores = np.concatenate([verdict.scores for verdict in verdicts])
     outcomes = np.concatenate([verdict.outcomes for verdict in verdicts], axis=1)
-    objects = sum(verdict.objects for verdict in verdicts)
+    objects = sum(len(verdict.objects) for verdict in verdicts)
     return [Curve.of(scores, row, objects, len(verdicts)) for row in outcomes]

@@ -1,5 +1,6 @@
 """Files, PIL images and arrays as upright 8-bit RGB."""
 
+import hashlib
 import warnings
 from collections.abc import Callable, Iterator
 from os import PathLike
@@ -132,3 +133,8 @@ def _check_size(size: tuple[int, int], check_size: SizeCheck | None, name: str) 
             f"{name}: {columns}x{rows} pixels is over the limit of {MAX_PIXELS // 10**6} "
             "megapixels; shrink or crop the image"
         )
+
+
+def digest_of(pixels: np.ndarray) -> str:
+    """The same for equal pixels, whatever file they came from."""
+    return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()

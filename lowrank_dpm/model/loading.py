@@ -50,7 +50,7 @@ def load_model(source: ModelSource, label: str | None = None) -> Model:
     models = load_models(source)
     if label is None and len(models) > 1:
         raise InputError(
-            f"{source} has several labels ({', '.join(models.labels)}): name one, or use load_models"
+            f"{source} has several labels ({', '.join(models.labels)}): name one, or load all"
         )
     return models[0 if label is None else str(label)]
 

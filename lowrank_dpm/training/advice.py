@@ -4,8 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from lowrank_dpm.evaluation import Outcome, match_detections
-from lowrank_dpm.evaluation.matching import MIN_OVERLAP, best_overlaps
+from lowrank_dpm.evaluation import METRICS
+from lowrank_dpm.evaluation.matching import best_overlaps
+from lowrank_dpm.evaluation.mistakes import find_mistakes
 from lowrank_dpm.support.words import counted
 from lowrank_dpm.training.held_out import HeldOut
 
@@ -23,16 +24,16 @@ def advice_for(held_out: HeldOut, objects: int, threshold: float, min_size: floa
         return None
     confused, false, loose, missed, small = Counter[str](), 0, 0, 0, 0
     for image, (own, found) in zip(held_out.found, held_out, strict=True):
-        everything, (boxes, scores) = held_out.data[image], found.where(found.scores > threshold)
-        wrong = boxes[match_detections(boxes, scores, own) == Outcome.FALSE]
-        nearest, overlaps = best_overlaps(wrong, everything.boxes)
-        confused.update(everything.labels[nearest[overlaps >= MIN_OVERLAP]].tolist())
-        false += len(wrong)
-        loose += int(np.sum(best_overlaps(wrong, own.boxes)[1] > _NEAR_OVERLAP))
-        lost = own.boxes[~own.ignore & (best_overlaps(own.boxes, boxes)[1] < MIN_OVERLAP)]
-        missed += len(lost)
-        small += int(np.sum(lost[:, 3] - lost[:, 1] < min_size))
-    del confused[held_out.label]
+        verdict = METRICS["all-point"].judge(*found, own)
+        for mistake in find_mistakes(held_out.data[image], held_out.label, verdict, threshold):
+            if mistake.score is None:
+                missed, small = missed + 1, small + (mistake.box[3] - mistake.box[1] < min_size)
+            else:
+                is_near = (
+                    best_overlaps(np.array([mistake.box]), own.boxes)[1].item() > _NEAR_OVERLAP
+                )
+                false, loose = false + 1, loose + is_near
+                confused.update(filter(None, [mistake.lies_on]))
     rival, mix_ups = next(iter(confused.most_common(1)), ("", 0))
 
     if small > _MAIN_CAUSE * (missed + false):

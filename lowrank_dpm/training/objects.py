@@ -11,15 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lowrank_dpm.datasets import Dataset, Sample
-from lowrank_dpm.datasets.cleaning import LeftOut
+from lowrank_dpm.datasets.cleaning import LeftOut, too_small
 from lowrank_dpm.engine.boxes import clip
-from lowrank_dpm.evaluation.fingerprints import digest_of, record_of
-from lowrank_dpm.images import ImageError, ImageSource, read_image
+from lowrank_dpm.evaluation.fingerprints import record_of
+from lowrank_dpm.images import ImageError, ImageSource, digest_of, read_image
 from lowrank_dpm.learning.workers import Workers
 from lowrank_dpm.support.errors import InputError
-
-SMALLEST_SIDE = 10
-"""A box with less area than a square of this many pixels shows too little to learn from."""
 
 logger = logging.getLogger("lowrank_dpm")
 
@@ -109,18 +106,14 @@ class ReadableImages(NamedTuple):
         digest = hashlib.sha256()
         for content, sample in zip(self.contents, samples, strict=True):
             digest.update(repr((content, _annotations(sample))).encode())
-        by_image = map(_objects_of, range(len(samples)), shapes, samples)
+        tiny, by_file = zip(*map(too_small, samples), strict=True)
+        usable = [sample.where(~mask) for sample, mask in zip(samples, tiny, strict=True)]
+        by_image = map(_objects_of, range(len(samples)), shapes, usable)
         objects = Objects(*map(np.concatenate, zip(*by_image, strict=True)))
-
-        tiny = (objects.sides.prod(axis=1) < SMALLEST_SIDE**2) | (objects.sides.min(axis=1) < 1)
-        cause = f"boxes under {SMALLEST_SIDE}x{SMALLEST_SIDE} pixels"
+        objects = objects._replace(numbers=np.arange(len(objects.boxes)))
+        small = [box for boxes in by_file for box in boxes]
         dropped = [box for box in self.left_out if box.label == label]
-        too_small = [
-            LeftOut(samples[image].name, label, tuple(box), cause)
-            for image, box in zip(objects.images[tiny], objects.boxes[tiny].tolist(), strict=True)
-        ]
-        objects = objects.where(~tiny)._replace(numbers=np.arange((~tiny).sum()))
-        lost, most_pixels = (too_small, dropped, self.damaged), max(map(math.prod, shapes))
+        lost, most_pixels = (small, dropped, self.damaged), max(map(math.prod, shapes))
         fingerprints = record_of(pixels for _, pixels in self.contents)
         return TrainingSet(
             label, self.data, objects, *lost, digest.hexdigest(), fingerprints, most_pixels

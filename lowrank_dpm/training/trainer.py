@@ -17,6 +17,7 @@ from lowrank_dpm.calibration.one_model import calibrate_model
 from lowrank_dpm.calibration.settings import CalibrationSettings
 from lowrank_dpm.datasets import Dataset
 from lowrank_dpm.datasets.cleaning import warn_of_left_out
+from lowrank_dpm.datasets.summary import FEWEST_OBJECTS
 from lowrank_dpm.learning.workers import Workers
 from lowrank_dpm.model import Model, ModelSet
 from lowrank_dpm.support.errors import InputError
@@ -32,8 +33,6 @@ from lowrank_dpm.training.settings import DEFAULT_PARTS, TrainingSettings
 from lowrank_dpm.training.trials import run_trials
 from lowrank_dpm.training.tuning import Learned, tune_boxes, tune_scores
 
-FEWEST_OBJECTS = 5
-"""A label with fewer is left out if others have more."""
 MOST_LABELS = 100
 """More would not fit in a model file."""
 

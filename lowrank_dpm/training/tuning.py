@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lowrank_dpm import __version__
+from lowrank_dpm.evaluation.mistakes import OperatingPoint
 from lowrank_dpm.learning.workers import Workers
 from lowrank_dpm.model import Model
 from lowrank_dpm.training.advice import advice_for
@@ -83,13 +84,8 @@ def tune_scores(learned: Sequence[Learned]) -> list[Model]:
 def _figures(
     problem: TrainingProblem, model: Model, held_out: HeldOut, threshold: float
 ) -> dict[str, Any]:
-    curve = held_out.curve
-    kept = curve.hits[curve.scores > threshold]
-    shares = {
-        "ap": held_out.ap,
-        "precision": kept.sum() / max(len(kept), 1),
-        "recall": kept.sum() / curve.objects,
-    }
+    curve, point = held_out.curve, OperatingPoint.of(held_out.curve, threshold)
+    shares = {"ap": held_out.ap, "precision": point.precision, "recall": point.recall}
     figures: dict[str, Any] = {"pictures": curve.images, "objects": curve.objects}
     figures |= {name: round(float(share), 3) for name, share in shares.items()}
     advice = advice_for(held_out, problem.object_count, threshold, model.min_size)

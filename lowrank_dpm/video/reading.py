@@ -11,7 +11,9 @@ import numpy as np
 from lowrank_dpm.images import MAX_PIXELS, Frame
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.extras import import_extra
+from lowrank_dpm.support.words import counted
 from lowrank_dpm.video.damage import ANOTHER_STREAM, PacketAudit, ends_in_zeros
+from lowrank_dpm.video.sound import Sound
 from lowrank_dpm.video.times import StampSorter, VideoClock
 
 VIDEO_SUFFIXES = frozenset(
@@ -38,16 +40,17 @@ class Video:
         comment: The file's comment, if any.
     """
 
+    _NOT_OPENED = "truncated, or not a video"
+
     def __init__(self, path: str | PathLike[str], threads: int = 1) -> None:
         self._path = path
         self._av = av = import_extra("av", "video", f"reading {path}")
         try:
-            # FFmpeg would take the start of a relative name such as 12:30.mp4 for a protocol.
-            self._container = av.open(str(Path(path).absolute()), metadata_errors="replace")
+            self._container = self._open()
         except av.FFmpegError as error:
             if isinstance(error, FileNotFoundError | PermissionError):
                 raise OSError(error.errno, error.strerror, str(path)) from error
-            raise VideoError(f"{path}: truncated, or not a video ({error.strerror})") from error
+            raise VideoError(f"{path}: {self._NOT_OPENED} ({error.strerror})") from error
         self._stream = stream = self._container.streams.best("video")
         if stream is None or stream.codec_context is None:
             self._container.close()
@@ -60,9 +63,21 @@ class Video:
         self._start = None if self._format.name == "avi" else start
         self._duration = (self._container.duration or 0) / av.time_base
         self._damage: str | None = None
+        self._read_failure: str | None = None
+        self._sound = Sound([], start)
         self.rate: Fraction = stream.guessed_rate or stream.average_rate or _USUAL_RATE
         self.length: int = stream.frames or round(self._duration * self.rate)
         self.comment: str = self._container.metadata.get("comment", "")
+
+    def _open(self) -> Any:
+        # FFmpeg would take the start of a relative name such as 12:30.mp4 for a protocol.
+        return self._av.open(str(Path(self._path).absolute()), metadata_errors="replace")
+
+    def keep_sound(self) -> Sound:
+        """Keep the sound as the frames are read, for `write_video` to copy. Call this first."""
+        tracks = self._container.streams.audio
+        self._sound.streams = [track for track in tracks if track.codec_context and track.channels]
+        return self._sound
 
     def __enter__(self) -> Self:
         return self
@@ -90,11 +105,14 @@ class Video:
             step = float(frame.duration * frame.time_base if stated else 1 / self.rate)
             yield Frame(_upright(rgb, matrix), count, clock.time(frame.time, step))
             count += 1
-        if self._damage or count == 0:
+        if fault := self._fault(count):
             raise VideoError(
-                f"{self._path}: the video is truncated or damaged "
-                f"({self._damage or 'it is empty'}); {count} frames could be read"
+                f"{self._path}: the video is truncated or damaged ({fault}); "
+                f"{counted(count, 'frame')} could be read"
             )
+
+    def _fault(self, count: int) -> str | None:
+        return self._damage or (None if count else "it is empty")
 
     def _check_size(self, columns: float, rows: int) -> None:
         if rows * columns > MAX_PIXELS:
@@ -130,8 +148,10 @@ class Video:
                 audit.note(packet)
                 if packet.size and packet.stream is self._stream:
                     yield packet
+                elif packet.size and packet.stream in self._sound.streams:
+                    self._sound.packets.append(packet)
         except self._av.FFmpegError as error:
-            self._damage = error.strerror
+            self._damage = self._read_failure = error.strerror
         except IndexError:  # PyAV knows only the streams that it found when it opened the file.
             self._damage = ANOTHER_STREAM
         self._damage = audit.fault(self._duration, 1 / float(self.rate)) or self._damage

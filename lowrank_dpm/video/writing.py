@@ -12,6 +12,7 @@ from lowrank_dpm.images import ImageSource, read_image
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.extras import import_extra
 from lowrank_dpm.support.files import atomic_path
+from lowrank_dpm.video.sound import Sound, SoundEncoder
 
 _TICK = Fraction(1, 90_000)
 _QUALITY = {"preset": "veryfast", "crf": "20"}
@@ -20,7 +21,12 @@ _BT709, _LIMITED_RANGE = 1, 1
 
 @contextmanager
 def write_video(
-    path: str | PathLike[str], rate: Fraction | int, *, comment: str = "", threads: int = 1
+    path: str | PathLike[str],
+    rate: Fraction | int,
+    *,
+    comment: str = "",
+    threads: int = 1,
+    sound: Sound | None = None,
 ) -> Iterator[Callable[[ImageSource, float], None]]:
     """Yield `add(image, seconds)`. The file, H.264 in MP4, appears only if the block succeeds.
 
@@ -31,6 +37,7 @@ def write_video(
         rate: The nominal frames a second; each frame is shown at its own time.
         comment: Is stored in the file.
         threads: For the encoder.
+        sound: That of the video whose frames are being copied, from `Video.keep_sound`.
     """
     av = import_extra("av", "video", f"writing {path}")
     with atomic_path(path) as temporary:
@@ -38,10 +45,17 @@ def write_video(
         try:
             container.metadata["comment"] = comment
             encoder = _Encoder(av, container, rate, threads)
-            yield encoder.add
+            tracks = SoundEncoder(av, container, sound or Sound([], 0))
+
+            def add(image: ImageSource, seconds: float) -> None:
+                encoder.add(image, seconds)
+                tracks.catch_up()
+
+            yield add
             if encoder.last_tick < 0:
                 raise InputError(f"{path}: a video needs at least one frame")
             encoder.encode(None)
+            tracks.finish()
             container.close()
         except av.FFmpegError as error:
             raise OSError(error.errno, error.strerror, str(path)) from error

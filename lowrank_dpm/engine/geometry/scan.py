@@ -91,6 +91,7 @@ class Scanner:
         min_size: float | None = None,
         max_size: float | None = None,
         components: Sequence[int] | None = None,
+        finer_up_to: int = 0,
     ) -> None:
         self.model = model
         per_octave = model.levels_per_octave
@@ -111,6 +112,9 @@ class Scanner:
         self._first_steps = np.full(count, self._finest_native, float)
         self._first_steps -= round(per_octave * math.log2(model.enlargement))
         self._last_steps = np.full(count, np.inf)
+        self._finer_up_to = finer_up_to if min_size is None else 0
+        self._optional_steps = per_octave if self._finer_up_to else 0
+        self._first_steps -= self._optional_steps
         if min_size is not None:
             self._first_steps = np.rint(per_octave * np.log2(min_size / heights))
         if max_size is not None:
@@ -123,8 +127,8 @@ class Scanner:
     @property
     def enlargement(self) -> float:
         """The size of the largest image in the pyramid, relative to the original."""
-        octaves = (self._finest_native - self._first_steps.min()) / self.model.levels_per_octave
-        return max(1.0, 2**octaves)
+        first = self._first_steps.min() + self._optional_steps
+        return max(1.0, 2 ** ((self._finest_native - first) / self.model.levels_per_octave))
 
     def min_size_for(self, enlargement: float) -> int:
         """The smallest `min_size` that enlarges images by no more than this factor."""
@@ -143,7 +147,12 @@ class Scanner:
             filled = round(per_octave * math.log2((cells / thin).min(axis=1).max()))
             thinnest = math.floor(per_octave * math.log2(cells.min() / THINNEST_SIDE))
             last = max(last, min(filled, thinnest))
-        return range(int(self._first_steps.min()), int(min(last, self._last_steps.max())) + 1)
+        first = int(self._first_steps.min())
+        if self._finer_up_to:
+            octaves = math.log2(self._finer_up_to / math.prod(image_shape)) / 2
+            fitting = self._finest_native - math.floor(per_octave * octaves)
+            first = min(max(first, fitting), first + self._optional_steps)
+        return range(first, int(min(last, self._last_steps.max())) + 1)
 
     def component_steps(self, steps: range) -> set[tuple[int, int]]:
         """The first and the last of these steps at which each component is tried."""

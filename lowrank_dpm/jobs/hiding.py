@@ -1,0 +1,114 @@
+"""Making detections unrecognisable, in images and in videos."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from lowrank_dpm.detector import Detector
+from lowrank_dpm.engine import Detections
+from lowrank_dpm.evaluation.matching import best_overlaps
+from lowrank_dpm.images import Frame, ImageSource, read_image
+from lowrank_dpm.jobs.crops import covered_pixels
+from lowrank_dpm.parallel.threads import noting
+from lowrank_dpm.support.checks import check_number
+from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.video import Video, write_video
+
+MARGIN = 0.35
+"""Of a box's side, on either side of it. Around a face's box, that takes in the hair and ears."""
+HOLD_SECONDS, _MOST_HELD_FRAMES = 0.5, 30
+
+_COLOURS_ACROSS = 2
+"""All that is left of a box is the mean colour of each quarter, so no method can restore it."""
+_SAME_OBJECT = 0.3
+"""The IoU of one object's boxes in consecutive frames."""
+
+AddFrame = Callable[[Image.Image, float], None]
+FoundInFrame = Callable[[Frame, Detections], None]
+
+
+def blur_detections(image: ImageSource, found: Detections, margin: float = MARGIN) -> Image.Image:
+    """A new, upright RGB image in which each box is blurred beyond recognition. It has no EXIF.
+
+    Args:
+        image: The image that was searched.
+        found: Its detections, best those of `Detector.for_hiding`.
+        margin: The share of a box's side that is blurred on either side of it too.
+    """
+    check_number("margin", margin, 0, 10)
+    return _blurred(read_image(image), found.boxes, margin)
+
+
+def blur_video(path: str | PathLike[str], output: str | PathLike[str], detector: Detector) -> None:
+    """Write an MP4 copy of a video, with its sound, in which what the detector finds is blurred.
+
+    Args:
+        path: The video.
+        output: The file to write, which must not be the video itself.
+        detector: Best one from `Detector.for_hiding`.
+    """
+    if Path(output).exists() and Path(output).samefile(path):
+        raise InputError(f"writing {output} would overwrite the video; choose another name")
+    waiting = deque[Frame]()
+    with (
+        Video(path) as video,
+        write_video(output, video.rate, sound=video.keep_sound()) as add,
+        blurring_frames(add) as blur,
+    ):
+        for found in detector.detect_many(frame.pixels for frame in noting(video, waiting)):
+            blur(waiting.popleft(), found)
+
+
+@contextmanager
+def blurring_frames(add: AddFrame) -> Iterator[FoundInFrame]:
+    """Yield a function that takes each frame, and passes it on blurred a little later.
+
+    A box is held for a while after its object was last found, and before it is found again.
+    """
+    past: deque[tuple[float, np.ndarray]] = deque(maxlen=_MOST_HELD_FRAMES)
+    coming: deque[tuple[float, np.ndarray, np.ndarray]] = deque()
+
+    def pass_on() -> None:
+        time, boxes, pixels = coming.popleft()
+        earlier = (own for at, own in reversed(past) if time - at <= HOLD_SECONDS)
+        later = (own for at, own, _ in coming if at - time <= HOLD_SECONDS)
+        every = np.vstack([boxes, _lost(boxes, earlier), _lost(boxes, later)])
+        add(_blurred(pixels, every, MARGIN), time)
+        past.append((time, boxes))
+
+    def blur(frame: Frame, found: Detections) -> None:
+        # The pages of a document have no time, and nothing to do with each other.
+        time = frame.number if frame.time is None else frame.time
+        coming.append((time, found.boxes, frame.pixels))
+        while len(coming) > _MOST_HELD_FRAMES or time - coming[0][0] > HOLD_SECONDS:
+            pass_on()
+
+    yield blur
+    while coming:
+        pass_on()
+
+
+def _lost(boxes: np.ndarray, frames: Iterable[np.ndarray]) -> np.ndarray:
+    """The nearest box of each object that is found in these frames, but is not among `boxes`.
+
+    Objects are followed from frame to frame, so that one that moves leaves no trail.
+    """
+    followed, lost = boxes, [boxes[:0]]
+    for own in frames:
+        lost.append(own[best_overlaps(own, followed)[1] < _SAME_OBJECT])
+        followed = np.vstack([own, followed[best_overlaps(followed, own)[1] < _SAME_OBJECT]])
+    return np.vstack(lost)
+
+
+def _blurred(pixels: np.ndarray, boxes: np.ndarray, margin: float) -> Image.Image:
+    pixels = pixels.copy()
+    for box in boxes + margin * np.tile(boxes[:, 2:] - boxes[:, :2], 2) * (-1, -1, 1, 1):
+        if (region := pixels[covered_pixels(box)]).size:
+            means = Image.fromarray(region).resize((_COLOURS_ACROSS,) * 2, Image.Resampling.BOX)
+            region[:] = np.asarray(means.resize(region.shape[1::-1], Image.Resampling.BILINEAR))
+    return Image.fromarray(pixels)
