@@ -3,6 +3,7 @@
 from fractions import Fraction
 
 import av
+import numpy as np
 
 
 def write_clip(
@@ -46,3 +47,22 @@ def join_clips(path, *clips):
     """As `cat` does."""
     path.write_bytes(b"".join(clip.read_bytes() for clip in clips))
     return path
+
+
+def write_with_sound(path, frames, codec, beep_from):
+    """10 frames a second, and a sound as long that is silent and then a beep."""
+    times = np.arange(4410 * len(frames)) / 44100
+    samples = (16000 * np.sin(times * 2000) * (times >= beep_from)).astype(np.int16)
+    with av.open(str(path), "w") as container:
+        video = container.add_stream("libx264", 10)
+        audio = container.add_stream(codec, 44100, layout="mono")
+        video.height, video.width = frames[0].shape[:2]
+        for number, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            sound = av.AudioFrame.from_ndarray(
+                samples[None, 4410 * number :][:, :4410], layout="mono"
+            )
+            frame.pts, sound.pts, sound.rate = number, 4410 * number, 44100
+            sound.time_base = Fraction(1, 44100)
+            container.mux([*video.encode(frame), *audio.encode(sound)])
+        container.mux([*video.encode(None), *audio.encode(None)])

@@ -5,8 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from lowrank_dpm.engine import Detections
 from lowrank_dpm.model import CHANNELS, Cascade, Component, ComponentCascade, Model
 from lowrank_dpm.model.cascade import open_stages
+from lowrank_dpm.model.channels import COLOUR_CHANNELS
+from lowrank_dpm.model.structure import REFINER_CELLS
 
 
 def random_image(rows, columns, seed=0):
@@ -44,6 +47,21 @@ def random_model(seed=0, windows=((4, 5), (6, 3)), parts=3, part_shape=(6, 6), *
     ]
     settings = {"label": "thing", "levels_per_octave": 3, "padding": np.max(windows, 0)} | settings
     return Model(components=components, **settings)
+
+
+def with_second_look(model, seed=0):
+    """The model with colour, box voting and a box refiner."""
+    refiner = np.random.default_rng(seed).normal(0, 0.01, (4, REFINER_CELLS**2 * CHANNELS + 1))
+    return replace(model, channels=COLOUR_CHANNELS, box_voting=True, box_refiner=refiner)
+
+
+def detections_of(boxes, labels="thing", scores=None):
+    """Best first, with a model for each label in the order of their first use."""
+    count = len(boxes := np.reshape(boxes, (-1, 4)).astype(np.float32))
+    labels = np.broadcast_to(labels, count)
+    class_ids = np.array([list(dict.fromkeys(labels)).index(label) for label in labels], int)
+    scores = np.float32(-np.arange(count) if scores is None else scores)
+    return Detections(boxes, scores, class_ids, labels, 0 * class_ids, np.empty((count, 0, 4)))
 
 
 def with_open_cascade(model, seed=0):

@@ -42,7 +42,7 @@ class Root(NamedTuple):
         return int((values > 1e-5 * values.max()).sum())
 
 
-class Learned(NamedTuple):
+class LearnedRoot(NamedTuple):
     root: Root
     mu: float
     objective: float
@@ -88,7 +88,7 @@ def _solve(
     start: Root,
     mu: float,
     engine: Engine,
-) -> Learned:
+) -> LearnedRoot:
     counts = len(positives), len(hard)
     length = engine.capacity(sum(counts))
     windows = padded(np.concatenate([positives, hard]), length).transpose(0, 3, 1, 2)
@@ -99,7 +99,7 @@ def _solve(
     state = proximal.begin(problem, start.weights.astype(np.float32, order="C"), start.bias)
     point = engine.iterate(proximal.step, proximal.should_continue, problem, state).point
     root = Root(point.filter, proximal.uncentred_bias(problem, point))
-    return Learned(root, mu, proximal.true_objective(problem, point))
+    return LearnedRoot(root, mu, proximal.true_objective(problem, point))
 
 
 def learn_root(
@@ -109,7 +109,7 @@ def learn_root(
     rank: float,
     mu: float | None,
     engine: Engine,
-) -> Learned:
+) -> LearnedRoot:
     """Learn from quantised windows, with `mu`, or else with the mu that gives a mean `rank`.
 
     Each round solves on the negatives that the last filter found hard, and moves mu by bisection.

@@ -36,7 +36,7 @@ class ImageOutput(Protocol):
         """For a video, or with None for the pages of a document."""
 
 
-class _Copies(ABC):
+class _ChangedCopies(ABC):
     """A changed copy of each source."""
 
     mark: Mark
@@ -80,7 +80,7 @@ class _Copies(ABC):
                 yield change
 
 
-class DrawnCopies(_Copies):
+class DrawnCopies(_ChangedCopies):
     mark = DRAWN
 
     def __init__(
@@ -93,7 +93,7 @@ class DrawnCopies(_Copies):
         return draw_detections(image, found, parts=self._parts)
 
 
-class BlurredCopies(_Copies):
+class BlurredCopies(_ChangedCopies):
     mark, keeps_sound = BLURRED, True
 
     def _changed(self, image: Path | np.ndarray, found: Detections) -> Image.Image:

@@ -13,6 +13,7 @@ from lowrank_dpm.datasets.cleaning import drop_unusable_boxes
 from lowrank_dpm.datasets.placement import with_image_sizes
 from lowrank_dpm.datasets.sample import UNNAMED, Sample, plain_label
 from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.words import counted
 
 
 class Dataset(Sequence[Sample]):
@@ -122,7 +123,8 @@ class Dataset(Sequence[Sample]):
 
     def __repr__(self) -> str:
         boxes = sum(len(sample.boxes) for sample in self)
-        return f"<Dataset of {len(self)} images and {boxes} boxes, from {self.source}>"
+        contents = f"{counted(len(self), 'image')} and {counted(boxes, 'box')}"
+        return f"<Dataset of {contents}, from {self.source}>"
 
 
 def _is_one_image(images: Any) -> bool:
@@ -138,6 +140,6 @@ def _per_image(key: str, given: Any, count: int) -> list[Any]:
         raise InputError(f"{key} is a list with one entry per image, not a {type(given).__name__}")
     if len(column := list(given)) != count:
         raise InputError(
-            f"{count} images, but {len(column)} entries in {key}: give one entry per image"
+            f"{counted(count, 'image')}, but {len(column)} in {key}: give one entry per image"
         )
     return column

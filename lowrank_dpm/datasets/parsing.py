@@ -16,6 +16,7 @@ from lxml import etree
 from lowrank_dpm.datasets.catalog import Size
 from lowrank_dpm.model.mat_file import read_variable
 from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.words import counted
 
 logger = logging.getLogger(__name__)
 
@@ -168,10 +169,10 @@ def some(names: Sequence[object], limit: int = 10) -> str:
     return "; ".join(map(str, names[:limit])) + rest
 
 
-def warn_of(names: Sequence[object], what: str) -> None:
-    """Log the number of `names`, what is wrong with them and the first few, if there are any."""
+def warn_of(names: Sequence[object], noun: str, sentence: str) -> None:
+    """Log a sentence whose {} is so many of the noun, and the first few names, if there are any."""
     if names:
-        logger.warning("%d %s: %s", len(names), what, some(names))
+        logger.warning("%s: %s", sentence.format(counted(len(names), noun)), some(names))
 
 
 def _unfit(value: Any, what: str, where: object, expected: str) -> InputError:

@@ -14,6 +14,7 @@ from lowrank_dpm.datasets.sample import UNMEASURED, Sample
 from lowrank_dpm.images import ImageError, image_size, stored_form
 from lowrank_dpm.images.orientation import REVERSES_X, REVERSES_Y, SWAPS_AXES
 from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.words import counted
 
 
 class ImageHeader(NamedTuple):
@@ -32,7 +33,7 @@ def _read_headers(files: Sequence[Path], origins: Sequence[Path] = ()) -> list[I
     if missing := [file for file in files if not is_file(file)]:
         naming = dict(zip(files, origins, strict=False)).get(missing[0], "the data set")
         raise FileNotFoundError(
-            f"missing {len(missing)} of {len(files)} images: {some(missing)}; "
+            f"missing {len(missing)} of {counted(len(files), 'image')}: {some(missing)}; "
             f"restore them or correct {naming}"
         )
     headers, faults = [], []
@@ -43,7 +44,9 @@ def _read_headers(files: Sequence[Path], origins: Sequence[Path] = ()) -> list[I
         except (OSError, ImageError) as error:
             faults.append(error)
     if faults:
-        raise InputError(f"cannot read {len(faults)} of {len(files)} images: {some(faults, 5)}")
+        raise InputError(
+            f"cannot read {len(faults)} of {counted(len(files), 'image')}: {some(faults, 5)}"
+        )
     return headers
 
 
@@ -90,8 +93,9 @@ def place_on_images(entries: Sequence[Entry]) -> list[Sample]:
     if doubtful:
         warn_of(
             [entry.sample.name for entry in doubtful],
-            "images have an EXIF rotation, and nothing shows whether the labelling tool obeyed it; "
-            "as usual for the format, their boxes are taken to be on the "
+            "image",
+            "Nothing shows whether the labelling tool obeyed the EXIF rotation of {}; "
+            "as usual for the format, boxes are taken to be on the "
             f"{doubtful[0].coordinates} image",
         )
     return samples

@@ -1,5 +1,6 @@
 """Formats with one annotation file per image: where those files are, and whose each is."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -67,15 +68,18 @@ class SidecarFormat:
         return any(mentioning([file], self.pattern) for file in files)
 
     def _beside_images(self, folder: Path) -> list[Path]:
-        """The files in a folder, and those further down that lie beside their images.
+        """The files in a folder, and those further down that lie beside their images, if any do.
 
         A subfolder of a split is passed over: scripts fill those with copies.
         """
         files = files_in(folder, (self.suffix,))
+        has_images = any(files_below(folder, IMAGE_SUFFIXES))
         for below in (at for at in folders_in(folder) if not split_kind(at.name)):
             stems = {image.with_suffix("") for image in files_below(below, IMAGE_SUFFIXES)}
             files += [
-                at for at in files_below(below, (self.suffix,)) if at.with_suffix("") in stems
+                at
+                for at in files_below(below, (self.suffix,))
+                if at.with_suffix("") in stems or not has_images
             ]
         return files
 
@@ -122,7 +126,7 @@ class SidecarFormat:
     def _leave_out(self, images: Sequence[Path]) -> None:
         """Nothing tells an image without objects from one that nobody has labelled yet."""
         kind = self.suffix[1:].upper()
-        warn_of([image.name for image in images], f"images have no {kind} file and are left out")
+        warn_of([image.name for image in images], "image", f"Left out {{}} with no {kind} file")
 
 
 def _top(folder: Path) -> Path:
@@ -147,6 +151,14 @@ def _by_split(groups: dict[Path, list[Path]], root: Path) -> dict[str, tuple[Pat
 def _image_of(file: Path, folder: Path, images: FileFinder, *stated: str) -> Path:
     """The image named like the file comes first: renaming both leaves the stated name stale."""
     paths = [path for path in stated if path]
+    # A path that leads to that image in another folder is surer than a search for its name.
+    for path in map(portable, paths):
+        if (
+            ".." in path.parts
+            and file.stem in (path.stem, path.name)
+            and is_file(file.parent / path)
+        ):
+            return Path(os.path.realpath((file.parent / path).parent), path.name)
     inside = file.relative_to(folder) if file.is_relative_to(folder) else Path(file.name)
     if namesakes := images.namesakes(inside.with_suffix("")):
         names = {portable(path).name for path in paths}

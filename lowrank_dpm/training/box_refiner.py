@@ -25,11 +25,9 @@ _EXAMPLES, _MOST_PER_OBJECT = 3000, 40
 _SPREADS = (0.04, 0.1, 0.18)
 """Examples are objects' boxes with their sides moved by about these shares."""
 _LEAST_OVERLAP = 0.35
-_RIDGE = 1.5
+_RIDGE = 3.0
 """In the mean squared length of an example."""
 _TRIED_PER_IMAGE, _TRIED_PER_OBJECT = 4, 2
-_LEAST_GAIN = 0.005
-"""The held-out merit that a refiner must add, since it takes time for each detection."""
 
 
 class _Plan(NamedTuple):
@@ -40,7 +38,7 @@ class _Plan(NamedTuple):
     seed: int
 
 
-class _Views(NamedTuple):
+class _CropFeatures(NamedTuple):
     """One image's examples, the moves that would mend them, and its detections' features."""
 
     features: np.ndarray
@@ -82,12 +80,13 @@ def fit_box_refiner(
             moved = moved_boxes(boxes[: len(seen)], seen, refiner, data[image].image_size[::-1])
             found[image] = ScoredBoxes(np.vstack([moved, boxes[len(seen) :]]), scores)
     refined = replace(held_out, found=found).thinned(overlap, voting=False)
-    if refined.merit < held_out.merit + _LEAST_GAIN:
+    # It takes time for each detection, so a doubtful gain is not enough.
+    if refined.merit < held_out.merit + 1.5 * held_out.chance:
         return None, held_out
     return _ridge(features, moves), refined
 
 
-def _views(plan: _Plan, job: tuple[int, Sample, np.ndarray]) -> _Views:
+def _views(plan: _Plan, job: tuple[int, Sample, np.ndarray]) -> _CropFeatures:
     image, sample, detections = job
     engine, pixels = get_backend(CROP_BACKEND).compile([], SearchOptions(threads=1)), sample.read()
     rng = np.random.default_rng([plan.seed, image])
@@ -110,7 +109,7 @@ def _views(plan: _Plan, job: tuple[int, Sample, np.ndarray]) -> _Views:
     crops += [crop_around(pixels, box) for box in detections]
     cells = [engine.hog(crop, CROP_CELL, plan.colour) for crop in crops]
     features = np.array(cells, np.float32).reshape(-1, _FEATURES)
-    return _Views(features[: len(moves)], moves, features[len(moves) :])
+    return _CropFeatures(features[: len(moves)], moves, features[len(moves) :])
 
 
 def _sides(boxes: np.ndarray) -> np.ndarray:

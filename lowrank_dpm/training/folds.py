@@ -24,6 +24,8 @@ from lowrank_dpm.training.quick_cascades import sped_up
 LOWEST = -1.05
 """Background crowds against the margin at -1, so little under this is worth keeping."""
 
+_ENOUGH_WITH_LABEL = 100
+"""More images than usual are held out until so many have the rarest label, up to twice as many."""
 _TOLERANCE = 0.02
 _NEAR_COPIES = 0.93
 """NMS at this overlap leaves enough boxes to try any other on."""
@@ -52,7 +54,9 @@ def choose_folds(data: Dataset, rng: np.random.Generator) -> list[np.ndarray]:
     order = np.lexsort((rng.random(len(data)), np.array(rarest)))
     count = min(max(LEAST_FOLDS, len(data) // ENOUGH_IMAGES), len(data))
     folds = [np.sort(order[first::count]) for first in range(count)]
-    return folds[: np.searchsorted(np.cumsum(list(map(len, folds))), ENOUGH_IMAGES) + 1]
+    rarest_share = min(counts.values()) / len(data)
+    wanted = np.clip(_ENOUGH_WITH_LABEL / max(rarest_share, 1e-9), ENOUGH_IMAGES, 2 * ENOUGH_IMAGES)
+    return folds[: np.searchsorted(np.cumsum(list(map(len, folds))), wanted) + 1]
 
 
 def detect_held_out(

@@ -1,5 +1,6 @@
 """One label's detections in held-out images, and the NMS that suits them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +18,6 @@ from lowrank_dpm.training.problem import CROP_BACKEND
 
 _OVERLAPS = (0.4, 0.3, 0.5, 0.6, 0.7, 0.8)
 _CHANCE = 0.12
-"""Over the square root of the objects, the merit by which one choice beats another by chance."""
 _MATCHES = (0.4, 0.5, 0.6)
 
 
@@ -42,6 +42,11 @@ class HeldOut:
         """The AP at several overlaps, which hangs less on single boxes than that at one."""
         return float(np.mean([self._curve_at(overlap).all_point_ap() for overlap in _MATCHES]))
 
+    @property
+    def chance(self) -> float:
+        """The merit by which one choice may beat another by chance."""
+        return _CHANCE / math.sqrt(max(self.curve.objects, 1))
+
     def _curve_at(self, overlap: float) -> Curve:
         pairs = list(self)
         judged = [(own.scores, match_detections(*own, sample, overlap)) for sample, own in pairs]
@@ -62,7 +67,7 @@ class HeldOut:
 def choose_nms(held_out: HeldOut) -> tuple[float, bool]:
     """The overlap and the box voting: those that suit most objects, unless others clearly win."""
     merits = np.array([held_out.thinned(overlap, voting=True).merit for overlap in _OVERLAPS])
-    chance = _CHANCE / np.sqrt(max(held_out.curve.objects, 1))
+    chance = held_out.chance
     best = merits.argmax() if merits.max() > merits[0] + chance / 2 else 0
     without_voting = held_out.thinned(_OVERLAPS[best], voting=False).merit
     return _OVERLAPS[best], bool(without_voting < merits[best] + 2 * chance)

@@ -35,8 +35,8 @@ _GREY = 0.01
 _COLOUR_GAIN = -0.03
 """The least share by which colour must lower the held-out error. A full model gains more from it
 than the trial's rigid one does, and still gains where that loses a little."""
-_KEPT_IF_TURNED = 0.75
-"""Objects with no upright keep about 0.9 of their score when turned, and animals 0.7 or less."""
+_KEPT_IF_TURNED = 0.8
+"""Objects with no upright keep about 0.9 of their score when turned, and animals under 0.8."""
 
 
 class _Views(NamedTuple):
@@ -68,22 +68,25 @@ def run_trials(
 
     Colour is for all labels or for none, so that they share one pyramid.
     """
-    gains, turns = [], list[Sequence[int]]()
-    for training_set in training_sets:
-        turns.append(ALL_TURNS if settings.turns else UPRIGHT)
-        images = len(np.unique(training_set.objects.images))
-        if None not in (settings.colour, settings.turns) or images < _FEWEST_IMAGES:
-            continue
-        views = _sample_views(training_set, settings.seed, workers)
-        gains.append(colour_gain(views))
-        if settings.turns is None and not settings.tilt:
-            kept = kept_if_turned(views)
-            if kept.mean() >= _KEPT_IF_TURNED:
-                turns[-1] = ALL_TURNS
-            elif kept[1] >= (1 + _KEPT_IF_TURNED) / 2:
-                turns[-1] = HALF_TURNS
+    gains, kept = [], {}
+    for each in training_sets if None in (settings.colour, settings.turns) else ():
+        if len(np.unique(each.objects.images)) >= _FEWEST_IMAGES:
+            views = _sample_views(each, settings.seed, workers)
+            gains.append(colour_gain(views))
+            kept[each.label] = kept_if_turned(views)
+
+    def turns_of(label: str) -> Sequence[int]:
+        if settings.turns is not None or settings.tilt or label not in kept:
+            return ALL_TURNS if settings.turns else UPRIGHT
+        # The labels of one data set mostly lie alike, and a few objects may all lie one way.
+        shares = (kept[label] + np.mean(list(kept.values()), axis=0)) / 2
+        if shares.mean() >= _KEPT_IF_TURNED:
+            return ALL_TURNS
+        return HALF_TURNS if shares[1] >= (1 + _KEPT_IF_TURNED) / 2 else UPRIGHT
+
     helps = bool(gains and np.mean(gains) > _COLOUR_GAIN)
-    return helps if settings.colour is None else settings.colour, turns
+    colour = helps if settings.colour is None else settings.colour
+    return colour, [turns_of(each.label) for each in training_sets]
 
 
 def colour_gain(views: _Views) -> float:

@@ -63,7 +63,7 @@ class Video:
         self._start = None if self._format.name == "avi" else start
         self._duration = (self._container.duration or 0) / av.time_base
         self._damage: str | None = None
-        self._read_failure: str | None = None
+        self._read_failure: Exception | None = None
         self._sound = Sound([], start)
         self.rate: Fraction = stream.guessed_rate or stream.average_rate or _USUAL_RATE
         self.length: int = stream.frames or round(self._duration * self.rate)
@@ -151,7 +151,7 @@ class Video:
                 elif packet.size and packet.stream in self._sound.streams:
                     self._sound.packets.append(packet)
         except self._av.FFmpegError as error:
-            self._damage = self._read_failure = error.strerror
+            self._damage, self._read_failure = error.strerror, error
         except IndexError:  # PyAV knows only the streams that it found when it opened the file.
             self._damage = ANOTHER_STREAM
         self._damage = audit.fault(self._duration, 1 / float(self.rate)) or self._damage

@@ -50,7 +50,9 @@ class Stream(Video):
     def __init__(self, source: str, threads: int = 1) -> None:
         self._source = source
         super().__init__(public_name(source), threads)
-        self.is_live = not (self._duration and source.lower().startswith("http"))
+        self.is_live = not (
+            source.lower().startswith("http") and (self._duration or (self._container.size or 0) > 0)
+        )
         self._arrived, self._closing = threading.Condition(), threading.Event()
         self._newest: Frame | None = None
         self._ending: BaseException | None = None
@@ -107,8 +109,12 @@ class Stream(Video):
                     self._container.close()
 
     def _fault(self, count: int) -> str | None:
-        """A live source is joined in mid-frame and loses packets, so only its failure counts."""
-        return super()._fault(count) if not (self.is_live and count) else self._read_failure
+        """A live source is joined in mid-frame, loses packets, and ends by hanging up."""
+        if not (self.is_live and count):
+            return super()._fault(count)
+        timeouts = self._av.error.ExitError, TimeoutError
+        is_lost = isinstance(self._read_failure, timeouts) or _CAMERA.fullmatch(self._source)
+        return "it has stopped sending" if is_lost else None
 
 
 class PipedVideo(Video):

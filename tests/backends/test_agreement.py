@@ -30,7 +30,7 @@ from tests.stages import (
     lay_out,
     search_of,
 )
-from tests.synthetic import random_image, random_model, with_open_cascade
+from tests.synthetic import random_image, random_model, with_open_cascade, with_second_look
 
 SEARCHES = ("exact", *CASCADES)
 IMAGE = random_image(83, 101)
@@ -96,6 +96,25 @@ def test_hog(backend, shape, cell_size):
 def test_hog_of_an_image_with_no_cells(backend, shape):
     image = random_image(*shape)
     assert dpm.hog(image, 8, backend).shape == dpm.hog(image, 8, ORACLE).shape
+
+
+@pytest.mark.parametrize(("shape", "cell_size"), [((83, 101), 8), ((83, 101), 4), ((84, 99), 8)])
+def test_colour_features(backend, shape, cell_size):
+    image = random_image(*shape)
+    features = to_host(engine_of(backend).hog(image, cell_size, colour=True))
+    assert_allclose(features, PORTABLE.hog(image, cell_size, colour=True), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("search", ["exact", "neighborhood"])
+def test_colour_voting_refiners_and_rivals_beside_a_plain_model(backend, search):
+    plain = replace(model(), label="plain", rivals=["thing"])
+    coloured = replace(with_second_look(model()), operating_point=THRESHOLD)
+    ours, oracle = (detector(each, search, [plain, coloured]) for each in (backend, ORACLE))
+    expected = oracle.detect(IMAGE)
+    assert set(expected.labels) == {"plain", "thing"}
+    assert_agree(ours.detect(IMAGE), expected)
+    for found in ours.detect_many([IMAGE, IMAGE]):
+        assert_agree(found, expected)
 
 
 @pytest.mark.parametrize("min_size", [None, 28])

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import lowrank_dpm as dpm
-from lowrank_dpm.calibration import describe, run, run_calibration
+from lowrank_dpm.calibration import describe, one_model, run_calibration
 from lowrank_dpm.calibration.check import kept
 from lowrank_dpm.calibration.images import read_shrunk
 from lowrank_dpm.calibration.tracing import at_random, rule_statistics
@@ -65,7 +65,7 @@ def test_thresholds_by_score_survive_saving(calibration, tmp_path):
 
 
 def test_a_model_that_coarse_scales_fail_falls_back_to_neighborhood(monkeypatch):
-    monkeypatch.setitem(run.TOLERATED_LOSS, "coarse_to_fine", -100)
+    monkeypatch.setitem(one_model.TOLERATED_LOSS, "coarse_to_fine", -100)
     model = dpm.calibrate(replace(MODEL, operating_point=FLOOR), IMAGES[:16], floor=FLOOR)
     assert model.cascade.coarse_to_fine is None
     assert "is left out" in describe(model)
@@ -136,7 +136,8 @@ def test_statistics_are_what_the_search_compares(calibration):
 def test_with_too_few_samples_it_says_so_and_loses_nothing(images, caplog):
     with caplog.at_level(logging.WARNING, "lowrank_dpm"):
         model = dpm.calibrate(MODEL, images, floor=FLOOR, threads=1)
-    assert "few samples" in caplog.text.lower()
+    assert "few samples" in describe(model).lower()
+    assert caplog.text.count("stays exact") == (not model.cascade.saves_time) == len(caplog.records)
     exact, default, named = (
         dpm.Detector(model, search=search, threshold=FLOOR).detect(IMAGES[20])
         for search in ("exact", "auto", "neighborhood")
@@ -147,16 +148,16 @@ def test_with_too_few_samples_it_says_so_and_loses_nothing(images, caplog):
 
 
 def test_thresholds_that_fail_the_check_are_loosened(monkeypatch):
-    strict = run.set_thresholds
+    strict = one_model.set_thresholds
     monkeypatch.setattr(
-        run,
+        one_model,
         "set_thresholds",
         lambda traces, settings: {
             name: table + 9 * (settings.budget_share == 1)
             for name, table in strict(traces, settings).items()
         },
     )
-    monkeypatch.setattr(run, "reference_scores", lambda *_: (FLOOR, FLOOR))
+    monkeypatch.setattr(one_model, "reference_scores", lambda *_: (FLOOR, FLOOR))
     tasks = []
     model = dpm.calibrate(
         MODEL, IMAGES[:8], floor=FLOOR, threads=1, progress=lambda *step: tasks.append(step[:2])

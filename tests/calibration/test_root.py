@@ -68,9 +68,9 @@ def test_a_mirrored_cascade_scores_mirrored_features_alike(task):
 
     features, cascade = dpm.hog(random_image(56, 64)), roots.open_cascade(task[0], np.arange(0))
     expected = response(cascade, features)
-    assert response(mirrored_cascade(cascade), mirrored(features)) == pytest.approx(
-        expected, abs=1e-5
-    )
+    assert response(
+        mirrored_cascade(cascade, shared_basis(), False), mirrored(features)
+    ) == pytest.approx(expected, abs=1e-5)
     assert response(cascade, mirrored(features)) != pytest.approx(expected, abs=1e-3)
     assert np.abs(features @ shared_basis() * PLANE_SCALES).max() < 63
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from lowrank_dpm import calibration, load_model, training
+from lowrank_dpm.cli import learning
 from lowrank_dpm.cli.learning import calibrate, train
 from lowrank_dpm.training.checkpoint import Checkpoint
 from tests.command import contents
@@ -19,13 +20,13 @@ def street(folder):
 
 @pytest.mark.parametrize(
     ("ours", "module", "name"),
-    [(train, training, "train"), (calibrate, calibration, "run_calibration")],
+    [(train, training, "train_many"), (calibrate, calibration, "calibrate_each")],
 )
 def test_each_python_argument_is_an_option_with_its_default_and_is_passed_on(
     ours, module, name, monkeypatch
 ):
     signature, options = inspect.signature(getattr(module, name)), inspect.signature(ours)
-    settings = signature.parameters.keys() - {"model", "data", "executor", "progress"}
+    settings = signature.parameters.keys() - {"model", "data", "labels", "executor", "progress"}
     for setting in settings:
         assert options.parameters[setting].default == signature.parameters[setting].default
     given = {setting: object() for setting in settings - {"checkpoint"}}
@@ -36,8 +37,9 @@ def test_each_python_argument_is_an_option_with_its_default_and_is_passed_on(
 
     monkeypatch.setattr(module, name, spy)
     model = {"model": "thing.npz"} if ours is calibrate else {}
+    data = Path("VOC2007") if ours is calibrate else [Path("VOC2007")]
     with pytest.raises(InterruptedError):
-        ours(data=Path("VOC2007"), output=Path("new.npz"), **model, **given)
+        ours(data=data, output=Path("new.npz"), **model, **given)
 
 
 def test_calibrate_writes_a_fast_model_and_reports(command):
@@ -64,7 +66,8 @@ def test_after_ctrl_c_the_same_command_resumes_and_gives_a_model_that_works(comm
     assert stopped.status == 130 and "resumes from car.npz.checkpoint" in stopped.err
     assert not Path("car.npz").exists()
     ended = command(line)
-    assert ended.status == 0 and "Resuming" in ended.err and "Root ranks" in ended.out
+    assert ended.status == 0 and "Resuming" in ended.err and "Root ranks" not in ended.out
+    assert "Root ranks" in command("info car.npz").out
     assert not Path("car.npz.checkpoint").exists()
     assert command("evaluate -m car.npz VOC2007 --format json").records[0]["ap"]["car"] > 0.99
 
@@ -85,3 +88,37 @@ def test_training_deletes_only_its_own_checkpoint(command, option):
 def test_a_misspelt_label_lists_the_labels_and_leaves_no_checkpoint(command):
     command("train VOC2007 --label cra -o car.npz").assert_refused("car, person")
     assert not Path("car.npz.checkpoint").exists()
+
+
+@pytest.mark.slow
+def test_every_label_goes_into_one_file_that_every_command_takes(command):
+    ended = command("train VOC2007 --components 1 --parts 0 --no-cascade -o both.npz")
+    heading, car, person, _ = (line.split() for line in ended.out.splitlines())
+    assert heading == ["label", "objects", "AP", "precision", "recall", "smallest"]
+    assert (car[:3], person[:3]) == (["car", "6", "100"], ["person", "6", "100"])
+    assert "Warning" not in ended.err and not Path("both.npz.checkpoint").exists()
+
+    assert command("calibrate both.npz VOC2007 -o fast.npz").out.count("Calibrated") == 2
+    assert command("evaluate -m fast.npz VOC2007 --format json").records[0]["mean_ap"] == 1
+    image = "VOC2007/JPEGImages/000007.jpg"
+    assert command(f"detect -m fast.npz {image} --format counts").out.endswith(",1,1\n")
+    only = command(f"detect -m fast.npz {image} --label person").records[0]["detections"]
+    assert [each["label"] for each in only] == ["person"]
+    assert command("info fast.npz").out.count("Root ranks") == 2
+    assert command("show fast.npz").status == command("show fast.npz --label car").status == 0
+    command("convert fast.npz --label van -o van.npz").assert_refused("--only")
+    assert command("convert fast.npz --only car --label van -o van.npz").status == 0
+    assert load_model("van.npz").label == "van"
+
+
+@pytest.mark.parametrize(
+    ("given", "merges"),
+    [
+        (["car", "person"], {"car": ["car"], "person": ["person"]}),
+        (["thing=car,person"], {"thing": ["car", "person"]}),
+        (["thing=car", "thing=person"], {"thing": ["car", "person"]}),
+        (["a=b", "new=x,y"], {"a=b": ["a=b"], "new": ["x,y"]}),
+    ],
+)
+def test_labels_are_merged_but_the_datas_own_are_never_taken_apart(given, merges):
+    assert learning._merges(given, ["car", "person", "a=b", "x,y"]) == merges

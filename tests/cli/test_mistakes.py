@@ -46,7 +46,7 @@ MISTAKES = {
     "train photos -o new.npz": "no annotations",
     "show thing.npz photos -o photos/a.png": "overwrite an input",
     "show thing.npz -o thing.pdf": ".png",
-    "train photos -o new.npz --label king --label queen": "--label is given more than once",
+    "train photos -o new.npz --split a --split b": "--split is given more than once",
     "train photos -o new.npz --mirror --no-mirror": "--mirror or --no-mirror is given more",
     "detect -m thing.npz photos -oa.csv --output=b.csv": "--output or -o is given more",
     "detect -m thing.npz photos --min-size -3": "min_size",
@@ -97,7 +97,7 @@ def test_a_fault_of_ours_is_not_shown_as_a_mistake(command, monkeypatch, capsys,
         raise fault("operands could not be broadcast")
 
     monkeypatch.setattr(Detector, "__init__", fail)
-    monkeypatch.setattr("lowrank_dpm.calibration.run_calibration", fail)
+    monkeypatch.setattr("lowrank_dpm.calibration.calibrate_each", fail)
     with pytest.raises(fault) as caught:
         command(line)
     assert "fault in lowrank-dpm" in caught.value.__notes__[0]

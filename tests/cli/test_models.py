@@ -89,8 +89,10 @@ def test_evaluate_gives_the_librarys_figures(command, labelled, metric):
     ended = command(f"evaluate -m thing.npz . --metric {metric} --format json")
     assert json.loads(ended.out)["ap"] == report.ap
     assert json.loads(ended.out)["miss_rate"] == report.miss_rate
-    row = command(f"evaluate -m thing.npz . --metric {metric}").out.splitlines()[-1].split()
-    figures = [f"{100 * each:.1f}" for each in (*report.ap.values(), *report.miss_rate.values())]
+    row = command(f"evaluate -m thing.npz . --metric {metric}").out.splitlines()[2].split()
+    point = report.operating_points["thing"]
+    shares = *report.ap.values(), *report.miss_rate.values(), *point[1:4], point.best_f1
+    figures = [*(f"{100 * each:.1f}" for each in shares), f"{point.best_threshold:.2f}"]
     assert row == ["thing", str(report.curves["thing"].objects), *figures]
 
 

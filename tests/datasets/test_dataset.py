@@ -68,7 +68,7 @@ def test_dropped_boxes_are_counted_by_cause(caplog):
     data = Dataset.from_samples([sample], "yards", "dog")
     assert data.dropped == {"empty boxes": 1, "boxes outside their image": 1, "repeated boxes": 2}
     assert (data[0].ignore.tolist(), data.unused_labels) == ([False], ("dog",))
-    assert "Dropped 2 repeated boxes, in yard" in caplog.text
+    assert "yard: left out 1 empty box, 1 box outside its image, 2 repeated boxes" in caplog.text
 
 
 def test_one_value_serves_for_all_images_and_is_not_spelt_out():
@@ -99,7 +99,7 @@ def test_the_callers_arrays_are_left_alone():
 @pytest.mark.parametrize(
     ("lists", "cause"),
     [
-        ({"boxes": []}, "1 images, but 0 entries in boxes"),
+        ({"boxes": []}, "1 image, but 0 in boxes"),
         ({"boxes": {"a.jpg": [BOX]}}, "boxes is a list with one entry per image, not a dict"),
         ({"boxes": [BOX]}, r"image 0: .*shape \(4,\)"),
         ({"boxes": [[[1, 2, 3, np.nan]]]}, "NaN"),

@@ -44,8 +44,8 @@ def test_repeated_empty_and_outlying_boxes_are_dropped_and_counted(name, export,
     objects = [*PETS, ("cat", CAT), ("cat", CAT), ("dog", CAT), *outside]
     write(tmp_path, {name: export(objects), "a.jpg": IMAGE})
     assert loaded(tmp_path) == {"a.jpg": [*PETS, ("dog", CAT)]}
-    assert "Dropped 2 repeated boxes" in caplog.text
-    assert "Dropped 2 boxes outside their image" in caplog.text
+    assert "2 repeated boxes" in caplog.text
+    assert "left out 2 boxes outside their image" in caplog.text
 
 
 @every_format

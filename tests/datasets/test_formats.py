@@ -175,7 +175,7 @@ def test_a_yolo_label_file_without_its_image_is_named(tmp_path, caplog):
     assert len(load_dataset(tmp_path)) == 1 and not caplog.text
     shutil.copy(file, file.with_name("lost.txt"))
     assert len(load_dataset(tmp_path)) == 1
-    assert "1 label files have no image" in caplog.text and "lost.txt" in caplog.text
+    assert "no image for 1 file of labels" in caplog.text and "lost.txt" in caplog.text
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -204,7 +204,7 @@ def test_a_missing_or_unreadable_image_is_named(write, tmp_path):
         load_dataset(tmp_path)
     if write is not yolo:  # Its images are whatever a folder holds.
         image.unlink()
-        with pytest.raises(FileNotFoundError, match=r"missing 1 of 1 images: .*\.jpg"):
+        with pytest.raises(FileNotFoundError, match=r"missing 1 of 1 image: .*\.jpg"):
             load_dataset(tmp_path)
 
 

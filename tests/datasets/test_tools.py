@@ -251,7 +251,7 @@ def test_voc_subfolders_with_namesakes_and_lists(tmp_path, caplog):
     lists = {"train.txt": "x/a", "val.txt": "JPEGImages/y/a.jpg Annotations/y/a.xml\ny\\bare"}
     caplog.clear()
     assert loaded(write(tmp_path, lists), split="val") == dog
-    assert "1 images have no XML file and are left out: bare.jpg" in caplog.text
+    assert "Left out 1 image with no XML file: bare.jpg" in caplog.text
 
 
 def test_a_cvat_project_has_its_subsets_as_splits(tmp_path):
@@ -292,7 +292,7 @@ def test_label_studio_takes_one_annotation_of_a_task_and_no_skipped_task(tmp_pat
     ):
         write(tmp_path, {"x.json": [task | {"annotations": annotations}, skipped, empty]})
         assert loaded(tmp_path) == {"a.jpg": PETS, "c.jpg": []}
-    assert "1 tasks were skipped or not annotated, and are left out: b.jpg" in caplog.text
+    assert "Left out 1 task that nobody annotated: b.jpg" in caplog.text
 
 
 def test_label_studio_may_give_a_shape_and_its_label_apart(tmp_path):

@@ -49,7 +49,7 @@ def search_float_pyramid(shared, engine, model, image, threshold, portable_steps
     plan, scan = lay_out(model, golden.read(shared, image).shape[:2])
     steps = portable_steps if isinstance(engine, PortableEngine) else scan.steps
     used = np.stack([scan.root_levels, scan.part_levels])[:, np.isin(scan.steps, steps)]
-    features = {i: golden.features(shared, image, *plan.levels[i]) for i in np.unique(used)}
+    features = {i: golden.features(shared, image, *plan.levels[i][:2]) for i in np.unique(used)}
     pyramid = pyramid_of(engine, plan, features)
     return steps, engine.exact_search(model)(pyramid, only_at(scan, steps), threshold)[0]
 

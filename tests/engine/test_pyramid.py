@@ -29,7 +29,7 @@ def test_golden_shapes_and_scales(car):
     padding = np.array([expected["pady"], expected["padx"]]).ravel()
     assert len(plan.levels) == 43
     assert_array_equal(plan.shapes[order] + 2 * (padding + 1), expected["shapes"][:, :2])
-    scales = [2 ** (-step / 10) * 8 / cell_size for step, cell_size in plan.levels]
+    scales = [2 ** (-step / 10) * 8 / cell_size for step, cell_size, _ in plan.levels]
     assert_allclose(np.take(scales, order), expected["scales"], rtol=1e-12)
 
 
@@ -55,7 +55,7 @@ def test_the_first_octave_is_resized_from_the_original_and_later_ones_are_halved
     images |= {2: resize(image, 23, 26), 3: resize(images[1], 16, 18)}
     images[4] = resize(images[2], 12, 13)
     plan = PyramidPlan((45, 51), [Level(step, 4) for step in images], 2)
-    for (step, _), features in zip(
+    for (step, *_), features in zip(
         plan.levels, cpu_engine.build_pyramid(image, plan).levels(), strict=True
     ):
         assert_allclose(to_host(features), PORTABLE.hog(images[step], 4), rtol=0, atol=1e-5)

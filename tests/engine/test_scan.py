@@ -41,7 +41,7 @@ def test_every_component_covers_min_size_to_max_size(min_size, ratio):
 
 def test_levels_outside_the_sizes_are_not_computed():
     plan, _ = lay_out(MODEL, (480, 640), min_size=128, max_size=128, components=[0])
-    assert plan.levels == [(10, 8), (20, 8)]
+    assert plan.levels == [(10, 8, False), (20, 8, False)]
     assert [[(p.rows, p.columns) for p in chain] for chain in plan.chains] == [
         [(480, 640), (240, 320), (120, 160)]
     ]

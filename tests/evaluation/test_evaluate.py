@@ -7,6 +7,7 @@ import pytest
 
 from lowrank_dpm import Detector
 from lowrank_dpm.datasets import Dataset
+from lowrank_dpm.engine import SearchOptions
 from lowrank_dpm.evaluation import evaluate
 from lowrank_dpm.support.errors import InputError
 from tests.datasets.scenes import IMAGE as IMAGE_FILE
@@ -21,7 +22,8 @@ class LeftFinder:
     """Each model finds `LEFT`, but only at its floor."""
 
     def __init__(self, *labels, boxes=()):
-        self.models = [SimpleNamespace(label=label) for label in labels]
+        self.models = [random_model(label=label) for label in labels]
+        self.options = SearchOptions()
         self.labels, self.boxes = labels, boxes
 
     def at_floor(self):

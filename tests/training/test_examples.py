@@ -15,8 +15,9 @@ from lowrank_dpm.evaluation.matching import coverage, iou
 from lowrank_dpm.learning.mirroring import mirror_image
 from lowrank_dpm.training import latent, mining
 from lowrank_dpm.training.box_regression import _observations
-from lowrank_dpm.training.components import blank_component, with_parts
-from lowrank_dpm.training.copies import Copies, cut_out
+from lowrank_dpm.training.components import assemble, blank_component, with_parts
+from lowrank_dpm.training.copies import Copies
+from lowrank_dpm.training.crops import cut_out
 from lowrank_dpm.training.examples import (
     BYTE_SCALE,
     KEY_WIDTH,
@@ -24,7 +25,7 @@ from lowrank_dpm.training.examples import (
     weights_of,
     with_weights,
 )
-from lowrank_dpm.training.mixture_search import MixtureSearch
+from lowrank_dpm.training.mixture_search import mixture_searches
 from tests.model_files import assert_same
 from tests.synthetic import random_image, random_model
 
@@ -32,32 +33,51 @@ COMPONENTS = [
     replace(each, scale_prior=np.array([-0.05, 0.05]))
     for each in random_model(windows=((5, 6), (7, 4))).components
 ]
-SEARCH = MixtureSearch(COMPONENTS, True, 1.0, "numpy")
 IMAGE = random_image(150, 190)
 
 
-def scores_of(component, examples):
-    weights = weights_of(component)
+def search_of(components, backend="numpy", colour=False):
+    model = replace(assemble(components, True, 1.0, colour), label="object")
+    return mixture_searches([model], True, backend)[0]
+
+
+SEARCH = search_of(COMPONENTS)
+
+
+def scores_of(component, examples, colour):
+    weights = weights_of(component, colour)
     on_cells = examples.cells @ weights.cells / BYTE_SCALE
     return on_cells + examples.geometry @ weights.geometry + weights.bias
 
 
 def one_copy(box):
-    return Copies(*(np.array([value]) for value in (0, 0, np.array(box, float), 0, 0.0, False)))
+    values = 0, 0, 0, 0, np.array(box, float), 0, 0.0, False, np.ones(2), np.ones(3)
+    return Copies(*(np.array([value]) for value in values))
 
 
+@pytest.mark.parametrize("colour", [False, True])
 @pytest.mark.parametrize("component", range(4))
-def test_an_example_scores_what_the_search_gave_it(component):
-    view = SEARCH.engine.prepare(IMAGE, [-3, 4, 13])
-    candidates = SEARCH.engine.search(view, -np.inf)
+def test_an_example_scores_what_the_search_gave_it(component, colour):
+    search = search_of(COMPONENTS, colour=colour)
+    view = search.engine.prepare(IMAGE, [-3, 4, 13])
+    candidates = search.engine.search(view, -np.inf)
     candidates = candidates.where(np.flatnonzero(candidates.components == component)[::7])
-    ((index, examples),) = SEARCH.examples(
+    ((index, examples),) = search.examples(
         view, candidates, np.zeros((len(candidates[0]), KEY_WIDTH)), 1
     )
     assert index == component // 2 and candidates.rows.min() < 0 and examples.geometry[:, :-1].any()
     np.testing.assert_allclose(
-        scores_of(COMPONENTS[index], examples), candidates.scores, atol=0.006
+        scores_of(COMPONENTS[index], examples, colour), candidates.scores, atol=0.006
     )
+
+
+@pytest.mark.parametrize("box", [(60, 60, 72, 71), (20, 50, 170, 66), (90, 5, 104, 140)])
+def test_a_box_that_no_window_fits_is_stretched_and_not_skipped(box):
+    rule = latent.MatchCriteria(SEARCH)
+    assert not list(latent.best_matches(rule, IMAGE, one_copy(box)))
+    (match,) = latent.best_matches(rule, IMAGE, one_copy(box), any_shape=True)
+    window = clip(SEARCH.boxes.windows(*match.found[:4]), match.crop.shape)[0]
+    assert iou(window, match.box[None]) >= 0.7
 
 
 def test_weights_are_scaled_to_voc_releases_regularisation():
@@ -106,7 +126,7 @@ def test_the_narrowed_search_finds_the_best_overlapping_placement(x, y, width, t
         patch.setattr(
             SEARCH.engine, "prepare", lambda *given: crops.append(given) or prepare(*given)
         )
-        (match,) = latent.best_matches(latent.MatchCriteria(SEARCH), (IMAGE, one_copy(box)))
+        (match,) = latent.best_matches(latent.MatchCriteria(SEARCH), IMAGE, one_copy(box))
 
     # Every position in the crop, at every second scale.
     pixels = crops[0][0]
@@ -125,13 +145,13 @@ def test_the_narrowed_search_finds_the_best_overlapping_placement(x, y, width, t
 @pytest.mark.parametrize("favoured", [0, 1])
 def test_box_regression_sees_what_the_predictor_is_given(favoured):
     """Applied to the observation, a component's predictor moves the window as the detector does."""
-    search, box = MixtureSearch(COMPONENTS[:1], True, 1.0, "numpy"), (40, 30, 90, 80)
+    search, box = search_of(COMPONENTS[:1]), (40, 30, 90, 80)
     both = search.engine.search
     search.engine.search = lambda *given: (found := both(*given)).where(
         found.components == favoured
     )
     rule, job = latent.MatchCriteria(search), (IMAGE, one_copy(box))
-    (match,), ((_, row),) = latent.best_matches(rule, job), _observations(rule, job)
+    (match,), ((_, row),) = latent.best_matches(rule, *job), _observations(rule, job)
     clipped = clip(search.boxes.windows(*match.found[:4]), match.crop.shape)[0]
     predicted = search.boxes(match.found, match.crop.shape)[0][0]
     errors = (match.box - predicted) / np.tile(clipped[0, 2:] - clipped[0, :2] - 1, 2)
@@ -141,7 +161,7 @@ def test_box_regression_sees_what_the_predictor_is_given(favoured):
 
 def negatives(sample, search=SEARCH, turns=0, most=3000):
     visit = mining.Visit(sample, 0, 0, turns, (0, 0))
-    return mining.hard_negatives(mining.Quota(search, most, at_random=True), visit)
+    return mining.hard_negatives([mining.Quota(search, most, at_random=True)], visit)[0]
 
 
 def windows_of(batches):
@@ -159,23 +179,23 @@ def test_negatives_avoid_objects_and_ignored_regions(turns):
     if turns:
         boxes = np.array([(20, 130, 65, 180), (0, 0, 150, 90)], float)
     windows = clip(windows, np.rot90(IMAGE, turns).shape[:2])[0]
-    assert 0.25 < iou(windows, boxes[:1]).max() < 0.3
+    assert 0.35 < iou(windows, boxes[:1]).max() < mining.BACKGROUND_OVERLAP == 0.4
     assert 0.4 < coverage(windows, boxes[1:]).max() < 0.5
 
 
 def test_a_large_image_is_mined_at_every_scale_in_small_tiles(monkeypatch):
     monkeypatch.setattr(mining, "_TILE_PIXELS", 6000)
-    searched, view = [], SEARCH.engine.prepare
+    searched, view = [], SEARCH.engine.prepare_each
 
     def watched(pixels, steps):
-        searched.extend((step, pixels[..., 0].size / 4 ** (step / 12)) for step in steps)
+        searched.extend((step, pixels[..., 0].size / 4 ** (step / 12)) for step in steps[0])
         return view(pixels, steps)
 
-    monkeypatch.setattr(SEARCH.engine, "prepare", watched)
+    monkeypatch.setattr(SEARCH.engine, "prepare_each", watched)
     image, box = np.tile(IMAGE, (2, 2, 1)), np.array([[0.0, 0, 380, 150]])
     windows = windows_of(negatives(Sample.of(image, "", box, ignore=True), most=300))
     steps, pixels = zip(*searched, strict=True)
-    assert list(steps) == list(SEARCH.scanner.steps((300, 380)))[::3] and max(pixels) < 6200
+    assert sorted(steps) == list(SEARCH.scanner.steps((300, 380)))[::3] and max(pixels) < 6200
     assert coverage(clip(windows, (300, 380))[0], box).max() < 0.7
 
 
@@ -192,9 +212,7 @@ def test_the_portable_backend_mines_the_same_negatives():
     sample = Sample.of(IMAGE[:60, :70], "", [])
     ours, portable = (
         join_examples([examples for _, examples in negatives(sample, search, most=40)])
-        for search in (
-            MixtureSearch(COMPONENTS[:1], True, 1.0, each) for each in ("numpy", Backend(np))
-        )
+        for search in (search_of(COMPONENTS[:1], each) for each in ("numpy", Backend(np)))
     )
     np.testing.assert_array_equal(ours.keys, portable.keys)
     np.testing.assert_allclose(ours.cells.astype(int), portable.cells, atol=1)
@@ -204,7 +222,7 @@ def test_a_copy_turns_clockwise_about_its_box_and_is_then_mirrored():
     image, box = np.zeros((60, 90, 3), np.uint8), np.array([20.0, 10, 60, 50])
     image[12:16, 38:42] = 255
     for mirror, expected in ((False, (16, 0)), (True, (-16, 0))):
-        crop, moved = cut_out(image, box, np.array([25, 5]), 90, mirror)
+        crop, moved = cut_out(image, box, np.array([25, 5]), angle=90, mirror=mirror)
         spot = np.argwhere(crop[..., 0] > 127).mean(axis=0)[::-1] + 0.5
         np.testing.assert_allclose(spot - (moved[:2] + moved[2:]) / 2, expected, atol=0.01)
 

@@ -3,20 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lowrank_dpm import Dataset
-from lowrank_dpm.evaluation import Curve, best_f1_threshold
 from lowrank_dpm.images import MAX_PIXELS
 from lowrank_dpm.model import mirrored
 from lowrank_dpm.training.appearance import cluster
 from lowrank_dpm.training.copies import all_copies
 from lowrank_dpm.training.layout import (
     choose_enlargement,
-    choose_overlap,
     choose_windows,
     group_objects,
 )
 from lowrank_dpm.training.objects import Objects
-from lowrank_dpm.training.operating_point import nearest_zero_as_good
 from lowrank_dpm.training.schedule import plan_rounds
 from lowrank_dpm.training.settings import TrainingSettings
 
@@ -25,7 +21,8 @@ def objects_of(sizes, poses=""):
     count = len(sizes)
     boxes = np.hstack([np.zeros((count, 2)), sizes])
     poses = np.broadcast_to(poses, count)
-    return Objects(np.arange(count) // 2, np.full((count, 2), 5000), boxes, poses, np.zeros(count))
+    numbers, zeros = np.arange(count), np.zeros(count, int)
+    return Objects(numbers // 2, np.full((count, 2), 5000), boxes, poses, zeros, numbers, zeros)
 
 
 @given(
@@ -38,8 +35,8 @@ def test_any_boxes_give_groups_with_members_and_valid_windows(sizes, components)
     windows = choose_windows(objects, grouping)
     assert np.bincount(grouping.groups).all() and len(windows) == grouping.groups.max() + 1
     assert len(windows) <= (components or 6) and np.min(windows) >= 1 and np.max(windows) <= 64
-    assert 1 <= choose_enlargement(objects, grouping.groups, windows, 10**6) <= 4
-    assert 12e6 * choose_enlargement(objects, grouping.groups, windows, 12e6) ** 2 <= MAX_PIXELS
+    assert 1 <= choose_enlargement(objects, grouping.groups, windows, 10**6, 9) <= 4
+    assert 12e6 * choose_enlargement(objects, grouping.groups, windows, 12e6, 9) ** 2 <= MAX_PIXELS
 
 
 def test_a_rare_shape_is_not_mixed_into_a_common_one():
@@ -47,11 +44,17 @@ def test_a_rare_shape_is_not_mixed_into_a_common_one():
     assert groups.tolist() == [1] * 16 + [0] * 4
 
 
-def test_nms_is_tight_unless_objects_overlap():
-    def overlap(second):
-        return choose_overlap(Dataset([np.zeros((99, 99), np.uint8)], [[(0, 0, 50, 50), second]]))
-
-    assert (overlap((40, 0, 90, 50)), overlap((30, 0, 80, 50))) == (0.3, 0.5)
+@given(rows=st.integers(20, 40), columns=st.integers(20, 40), turns=st.integers(0, 3))
+def test_a_turned_box_holds_the_same_pixels(rows, columns, turns):
+    image = np.arange(rows * columns).reshape(rows, columns)
+    objects = objects_of([(9, 5)])
+    objects = objects._replace(
+        image_shapes=np.array([image.shape]), boxes=objects.boxes + (3, 7) * 2
+    )
+    turned = objects.turned([turns])
+    x1, y1, x2, y2 = turned.boxes[0].astype(int)
+    assert tuple(turned.image_shapes[0]) == np.rot90(image, turns).shape
+    assert (np.rot90(image, turns)[y1:y2, x1:x2] == np.rot90(image[7:12, 3:12], turns)).all()
 
 
 def test_poses_count_only_if_every_object_has_one():
@@ -82,18 +85,6 @@ def test_a_sample_of_copies_repeats_no_object_before_it_has_them_all(most, mirro
 
 @pytest.mark.parametrize("images", [1, 300, 5011, 12_000])
 def test_the_last_rounds_see_every_image_and_copy(images):
-    rounds = plan_rounds(images, 7000, has_parts=True)
+    rounds = plan_rounds(images, has_parts=True)
     assert sum(sum(each.batches) for each in rounds[-2:]) >= images
-    assert rounds[-1].positives == 7000 and rounds[-1].stiffness == 0
-
-
-def test_one_weak_object_does_not_decide_the_threshold_but_many_do():
-    def threshold(strong, weak):
-        scores = np.r_[np.linspace(1, 0.2, strong), -0.3, np.linspace(-0.4, -0.5, weak), -0.8]
-        curve = Curve.of(scores, ~np.isin(scores, (-0.3, -0.8)), strong + weak)
-        best = best_f1_threshold(curve)[0]
-        assert best < -0.5
-        return nearest_zero_as_good(curve, best)
-
-    assert threshold(strong=17, weak=1) == 0
-    assert threshold(strong=8, weak=10) < -0.45
+    assert rounds[-1].is_last and rounds[-1].stiffness == 0

@@ -13,7 +13,7 @@ import lowrank_dpm as dpm
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.evaluation import Outcome, match_detections
 from lowrank_dpm.model import mirrored
-from lowrank_dpm.training import rounds, schedule
+from lowrank_dpm.training import label_run
 from tests.synthetic import random_image
 from tests.training.scenes import average_precision, file_bytes, quickly, scene, scenes
 
@@ -28,17 +28,6 @@ def data():
 @pytest.fixture(scope="module")
 def model(data):
     return quickly(data)
-
-
-@pytest.fixture
-def few_rounds(monkeypatch):
-    """For tests of what surrounds the rounds: one with roots alone, and the last two."""
-
-    def plan(*arguments):
-        planned = schedule.plan_rounds(*arguments)
-        return [planned[0], *planned[-2:]]
-
-    monkeypatch.setattr(rounds, "plan_rounds", plan)
 
 
 def outcomes(model, data):
@@ -61,7 +50,8 @@ def test_the_model_is_a_mirror_pair_with_a_record_of_its_making(model):
     assert (model.label, model.levels_per_octave, model.enlargement) == ("emblem", 10, 1)
     record = model.provenance["training"]
     assert (record["pictures"], record["objects"], record["skipped"]) == (3, 3, {})
-    assert record["held_out"] == {"pictures": 3, "objects": 3, "precision": 1, "recall": 1}
+    counts = {"pictures": 3, "objects": 3}
+    assert record["held_out"] == counts | {"ap": 1, "precision": 1, "recall": 1}
 
 
 def test_four_photographs_of_faces_give_a_calibrated_detector(shared, tmp_path, monkeypatch):
@@ -186,7 +176,7 @@ def test_images_are_read_lazily_and_the_cache_keeps_its_limit(few_rounds, tmp_pa
         Image.fromarray(image).save(path)
         boxes.append(own)
     decoded, most_alive, sizes = [], [], []
-    read, optimise = Sample.read, rounds.optimise
+    read, optimise = Sample.read, label_run.optimise
 
     def watched_read(sample):
         pixels = read(sample)
@@ -199,7 +189,7 @@ def test_images_are_read_lazily_and_the_cache_keeps_its_limit(few_rounds, tmp_pa
         return optimise(learners, *arguments)
 
     monkeypatch.setattr(Sample, "read", watched_read)
-    monkeypatch.setattr(rounds, "optimise", watched_optimise)
+    monkeypatch.setattr(label_run, "optimise", watched_optimise)
     model = quickly(dpm.Dataset(paths, boxes), parts=8, cache_mb=4)
     assert len(decoded) > 200 and max(most_alive) == 1
     assert 2 << 20 < max(sizes) <= 4 << 20
@@ -268,6 +258,7 @@ def test_data_with_nothing_to_learn_is_refused(image, boxes, ignore, message):
         ({"c": float("nan")}, "c must be"),
         ({"levels_per_octave": 0}, "levels_per_octave must be"),
         ({"seed": -1}, "seed must be"),
+        ({"colour": "no"}, "colour must be"),
         ({"tilt": -5}, "tilt must be"),
         ({"cache_mb": 0}, "cache_mb must be"),
         ({"threads": 0}, "threads must be"),

@@ -60,7 +60,7 @@ def _read(file: Path) -> Annotations:
             seen.add(stated)
             shapes = [_instance(region, place) for place, region in regions]
             entries.append(entry_of(finder.find(stated), name, shapes, file, None, "relative"))
-    warn_of(unlabelled, "tasks were skipped or not annotated, and are left out")
+    warn_of(unlabelled, "task", "Left out {} that nobody annotated")
     return Annotations(entries)
 
 

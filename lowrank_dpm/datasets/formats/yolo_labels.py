@@ -161,4 +161,4 @@ def _name_orphans(texts: set[Path]) -> None:
     others = ("readme", *SPLIT_WORDS)
     labels = (file for file in texts if file.stem.lower().partition(".")[0] not in others)
     orphans = sorted(file for file in labels if not is_names_file(file))
-    warn_of(orphans, "label files have no image of their name")
+    warn_of(orphans, "file", "Found no image for {} of labels")

@@ -1,0 +1,101 @@
+"""Several labels in one run, colour and turns."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import lowrank_dpm as dpm
+from lowrank_dpm.datasets import Sample
+from lowrank_dpm.learning.workers import Workers
+from lowrank_dpm.training import quick_cascades, trainer
+from lowrank_dpm.training.objects import read_images
+from lowrank_dpm.training.settings import TrainingSettings
+from lowrank_dpm.training.trials import ALL_TURNS, UPRIGHT, run_trials
+from tests.training.scenes import average_precision, file_bytes, quickly, scene, scenes
+
+pytestmark = pytest.mark.slow
+
+QUICKLY = {"parts": 2, "cascade": False, "threads": 1}
+
+
+def twins(count, first_seed=0):
+    """Two emblems an image that differ in colour alone: the second has its channels rotated."""
+    images, boxes = zip(*(scene(first_seed + k, [(60, 60)] * 2) for k in range(count)), strict=True)
+    for image, (_, (x1, y1, x2, y2)) in zip(images, boxes, strict=True):
+        image[y1:y2, x1:x2] = np.roll(image[y1:y2, x1:x2], 1, axis=2)
+    return dpm.Dataset(images, boxes, [["red", "green"]] * count)
+
+
+def turned(data):
+    """Each image turned by another number of quarters."""
+    images, boxes = [], []
+    for turns, sample in enumerate(data):
+        mask, [(x1, y1, x2, y2)] = np.zeros(sample.image.shape[:2]), sample.boxes.astype(int)
+        mask[y1:y2, x1:x2] = 1
+        rows, columns = np.nonzero(np.rot90(mask, turns))
+        images.append(np.rot90(sample.image, turns))
+        boxes.append([(columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)])
+    return dpm.Dataset(images, boxes, "emblem")
+
+
+def trials(data):
+    images, settings = (
+        read_images(data, Workers()),
+        TrainingSettings(None, 8, None, True, 0, 0, 512),
+    )
+    return run_trials(list(map(images.training_set, data.labels)), settings, Workers())
+
+
+def test_labels_that_differ_only_in_colour_are_told_apart(few_rounds):
+    models = dpm.train_many(twins(6), **QUICKLY)
+    assert models.labels == ("green", "red") and models["red"].rivals == ("green",)
+    assert all(model.colour for model in models)
+    assert models[0].operating_point == models[1].operating_point
+    report = dpm.evaluate(dpm.Detector(models), twins(4, 50))
+    assert report.mean_ap == 1 and not report.mistakes and report.trained_share == 0
+    assert dpm.evaluate(dpm.Detector(models), twins(4, 4)).trained_share == 0.5
+
+
+def test_grey_images_get_no_colour_and_upright_objects_no_turns():
+    data = scenes(8)
+    grey = [Image.fromarray(sample.image).convert("L") for sample in data]
+    assert trials(dpm.Dataset(grey, [sample.boxes for sample in data])) == (False, [UPRIGHT])
+    assert trials(turned(scenes(16)))[1] == [ALL_TURNS]
+
+
+def test_with_turns_upright_examples_find_objects_any_way_up(few_rounds):
+    model = quickly(scenes(3), turns=True, components=4)
+    assert model.provenance["training"]["settings"]["turns"]
+    report = dpm.evaluate(dpm.Detector(model), turned(scenes(4, 50)))
+    assert report.operating_points["emblem"].f1 == 1
+
+
+def test_a_label_learns_the_same_whatever_is_learned_beside_it(few_rounds, monkeypatch, tmp_path):
+    monkeypatch.setattr(quick_cascades, "_WORTHWHILE", 5)
+    monkeypatch.setattr(quick_cascades, "_IMAGES", 5)
+    reads, read = [], Sample.read
+    monkeypatch.setattr(Sample, "read", lambda sample: reads.append(1) or read(sample))
+    together, shared_reads = dpm.train_many(twins(5), **QUICKLY), len(reads)
+    monkeypatch.setattr(trainer, "_LABELS_AT_ONCE", 1)
+    apart = dpm.train_many(twins(5), **QUICKLY | {"threads": 2})
+    assert file_bytes(together, tmp_path) == file_bytes(apart, tmp_path)
+    assert shared_reads < len(reads) - shared_reads
+    assert average_precision(together, twins(2, 50)) == 1
+
+
+def test_a_label_with_too_few_objects_is_named_and_stops_no_other(few_rounds, caplog):
+    rare = dpm.Dataset([np.full((90, 90), 99, np.uint8)], [[(9, 9, 70, 70)]], "unicorn")
+    assert dpm.train_many([scenes(5), rare], **QUICKLY | {"parts": 0}).labels == ("emblem",)
+    assert caplog.messages == ["'unicorn' is not learned: it has 1 usable object, and needs 5"]
+
+
+def test_a_label_with_nothing_to_learn_stops_no_other(few_rounds, caplog):
+    flat = dpm.Dataset([np.full((90, 90), k, np.uint8) for k in range(5)], [[(9, 9, 70, 70)]] * 5)
+    assert dpm.train_many([scenes(5), flat], **QUICKLY | {"parts": 0}).labels == ("emblem",)
+    assert "'object' is not learned: the images are flat" in caplog.text
+
+
+def test_too_many_labels_are_refused_before_any_work():
+    data = dpm.Dataset([scene(0)[0]], [[(9, 9, 70, 70)] * 101], [list(map(str, range(101)))])
+    with pytest.raises(ValueError, match="101 labels are over the limit"):
+        dpm.train_many(data, progress=lambda *_: pytest.fail("work began"))
