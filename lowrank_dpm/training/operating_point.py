@@ -12,10 +12,13 @@ from lowrank_dpm.model.structure import DEFAULT_FLOOR
 
 _THRESHOLDS = np.arange(-0.9, 1, 0.01)
 """Background crowds against the margin at -1, so no useful threshold lies lower."""
-_BLUR = 0.08
+_BLUR = 0.12
 """Each score counts as spread about so widely, in units of its height over the floor. Among few
 objects, the best threshold would otherwise be decided by one or two."""
-_COMMON_OBJECTS = 15
+_NEW_OBJECTS = 0.9
+"""A held-out object had a say in where the parts of the others were placed. A new one had none, and
+reaches about this share of its height over the floor."""
+_COMMON_OBJECTS = 25
 """What the other labels say about a label's threshold weighs as much as so many of its objects."""
 
 
@@ -25,8 +28,9 @@ def choose_thresholds(curves: Sequence[Curve]) -> list[float | None]:
     if not (known := [each for each in f1 if each is not None]):
         return [None] * len(curves)
     common = _COMMON_OBJECTS * np.mean(known, axis=0)
+    lowered = DEFAULT_FLOOR + _NEW_OBJECTS * (_THRESHOLDS - DEFAULT_FLOOR)
     return [
-        None if own is None else float(_THRESHOLDS[(curve.objects * own + common).argmax()])
+        None if own is None else float(lowered[(curve.objects * own + common).argmax()])
         for curve, own in zip(curves, f1, strict=True)
     ]
 

@@ -51,7 +51,8 @@ class Stream(Video):
         self._source = source
         super().__init__(public_name(source), threads)
         self.is_live = not (
-            source.lower().startswith("http") and (self._duration or (self._container.size or 0) > 0)
+            source.lower().startswith("http")
+            and (self._duration or (self._container.size or 0) > 0)
         )
         self._arrived, self._closing = threading.Condition(), threading.Event()
         self._newest: Frame | None = None

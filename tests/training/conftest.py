@@ -1,14 +1,9 @@
 import pytest
 
-from lowrank_dpm.training import rounds, schedule
+from lowrank_dpm.training import rounds
+from tests.training.scenes import first_and_last_rounds
 
 
 @pytest.fixture
 def few_rounds(monkeypatch):
-    """For tests of what surrounds the rounds: one with roots alone, and the last two."""
-
-    def plan(*arguments):
-        planned = schedule.plan_rounds(*arguments)
-        return [planned[0], *planned[-2:]]
-
-    monkeypatch.setattr(rounds, "plan_rounds", plan)
+    monkeypatch.setattr(rounds, "plan_rounds", first_and_last_rounds)

@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import lowrank_dpm as dpm
+from lowrank_dpm.training.schedule import plan_rounds
 from tests.synthetic import random_image
 
 
@@ -32,6 +33,12 @@ def scene(seed, sizes=((60, 60),), shape=(110, 130)):
 def scenes(count, first_seed=0, **layout):
     images, boxes = zip(*(scene(first_seed + k, **layout) for k in range(count)), strict=True)
     return dpm.Dataset(images, boxes, "emblem")
+
+
+def first_and_last_rounds(*arguments):
+    """For tests of what surrounds the rounds: one with roots alone, and the last two."""
+    planned = plan_rounds(*arguments)
+    return [planned[0], *planned[-2:]]
 
 
 def quickly(data, label=None, **settings):
