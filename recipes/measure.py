@@ -1,8 +1,9 @@
 """Measure the bundled models, and other detectors beside them, as in docs/models.md.
 
 python -m recipes.measure face FDDB --beside dpm_baseline.mat --peer --yunet yunet_s_dynamic.onnx
+python -m recipes.measure face VOC2007 --faces voc2007-faces.json --beside dpm_baseline.mat
 python -m recipes.measure pedestrian PennFudanPed --beside inriaperson_final.mat --peer
-python -m recipes.measure car VOC2007 --searches exact coarse_to_fine
+python -m recipes.measure voc VOC2007 --searches coarse_to_fine
 
 `--peer` needs dlib for faces, and opencv-python-headless 4 for pedestrians. `--yunet` needs
 onnxruntime.
@@ -11,6 +12,7 @@ onnxruntime.
 import argparse
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -22,6 +24,7 @@ from asv_bench.comparison.yunet import YuNet
 from lowrank_dpm.engine.boxes import clip, suppressors
 from lowrank_dpm.engine.options import FAST_SEARCHES
 from lowrank_dpm.evaluation import score_detections
+from recipes.faces import PROFILE_YAW, voc_faces
 
 Detect = Callable[[np.ndarray], Any]
 """From RGB pixels to something with `boxes` and `scores`."""
@@ -85,20 +88,44 @@ BENCHMARKS = {
 }
 
 
-def measure(name: str, detect: Detect, data: dpm.Dataset, label: str, how: Benchmark) -> None:
+def measure(
+    name: str, detect: Detect, views: dict[str, dpm.Dataset], labels: list[str], how: Benchmark
+) -> None:
+    """`views` are the same images, with different objects ignored."""
+    data = next(iter(views.values()))
     detect(data[0].read())
     results, seconds = [], 0.0
     for sample in data:
         pixels, start = sample.read(), time.process_time()
         found = detect(pixels)
         seconds += time.process_time() - start
-        labels = [label] * len(found.scores)
-        results.append(SimpleNamespace(boxes=found.boxes, scores=found.scores, labels=labels))
-    report = score_detections(results, data, label, how.metric, align_boxes=how.align_boxes)
-    line = f"{name:32} AP {100 * report.ap[label]:.1f}"
-    if report.miss_rate:
-        line += f"  miss rate {100 * report.miss_rate[label]:.1f}"
+        names = found.labels if len(labels) > 1 else labels[0]
+        results.append(SimpleNamespace(boxes=found.boxes, scores=found.scores, labels=names))
+    line = f"{name:32}"
+    for view, own in views.items():
+        report = score_detections(results, own, labels, how.metric, align_boxes=how.align_boxes)
+        line += f"  {view} {100 * report.mean_ap:.1f}"
+        if report.miss_rate:
+            line += f"  miss rate {100 * report.mean_miss_rate:.1f}"
     print(f"{line}  {1000 * seconds / len(data):.1f} ms of CPU an image", flush=True)
+    for label, ap in report.ap.items() if len(labels) > 1 else ():
+        print(f"  {label:16}{100 * ap:5.1f}")
+
+
+def faces_by_pose(voc: Path, labels: Path) -> dict[str, dpm.Dataset]:
+    """The held-out faces of VOC2007: all, the profiles alone, and the others alone."""
+    pairs = list(zip(*voc_faces(voc, labels, held_out=True), strict=True))
+    yaws = {"AP": (0, np.inf), "profiles": (PROFILE_YAW, np.inf), "others": (0, PROFILE_YAW)}
+    return {
+        view: dpm.Dataset.from_samples(
+            (
+                replace(each, ignore=each.ignore | (yaw < low) | (yaw >= high))
+                for each, yaw in pairs
+            ),
+            view,
+        )
+        for view, (low, high) in yaws.items()
+    }
 
 
 def main() -> None:
@@ -107,25 +134,30 @@ def main() -> None:
     parser.add_argument("model", help="a bundled name or a file")
     parser.add_argument("data", type=Path)
     parser.add_argument("--searches", nargs="*", choices=searches, default=searches)
+    parser.add_argument("--faces", type=Path, help="measure on the held-out part of this file")
     parser.add_argument("--beside", type=Path, help="another model, to run exactly")
     parser.add_argument("--peer", action="store_true", help="also run dlib or OpenCV")
     parser.add_argument("--yunet", type=Path, help="also run this YuNet")
     arguments = parser.parse_args()
 
-    model = dpm.load_model(arguments.model)
-    how = BENCHMARKS.get(model.label, VOC)
-    data = dpm.load_dataset(arguments.data, how.split)
-    label = data.resolve_label(model.label if how is VOC else None)
-    runs = [(f"{model.label}, {search}", model, search) for search in arguments.searches]
+    models = dpm.load_models(arguments.model)
+    how = BENCHMARKS.get(models[0].label, VOC)
+    if arguments.faces:
+        how = how._replace(options=how.options | {"min_size": 24})
+        views = faces_by_pose(arguments.data, arguments.faces)
+    else:
+        views = {"AP": dpm.load_dataset(arguments.data, how.split)}
+    labels = list(models.labels) if how is VOC else [views["AP"].resolve_label()]
+    runs = [(search, models, search) for search in arguments.searches]
     if arguments.beside:
-        runs.append((arguments.beside.name, dpm.load_model(arguments.beside), "exact"))
+        runs.append((arguments.beside.name, dpm.load_models(arguments.beside), "exact"))
     for name, each, search in runs:
         detector = dpm.Detector(each, search=search, threads=1, **how.options).at_floor()
-        measure(name, detector.detect, data, label, how)
+        measure(name, detector.detect, views, labels, how)
     if arguments.peer and how.peer:
-        measure(how.peer.__name__, how.peer(), data, label, how)
+        measure(how.peer.__name__, how.peer(), views, labels, how)
     if arguments.yunet:
-        measure("YuNet", YuNet(arguments.yunet, threshold=0.05), data, label, how)
+        measure("YuNet", YuNet(arguments.yunet, threshold=0.05), views, labels, how)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The manual's examples and jobs run, its other command lines parse, and its links lead somewhere."""
+"""The manual's examples and jobs run, its command lines parse, and its links lead somewhere."""
 
 import io
 import re

@@ -18,6 +18,10 @@ objects, the best threshold would otherwise be decided by one or two."""
 _NEW_OBJECTS = 0.9
 """A held-out object had a say in where the parts of the others were placed. A new one had none, and
 reaches about this share of its height over the floor."""
+_AS_GOOD = 0.3
+"""Thresholds are as good as the best if they cost less than one more mistake would."""
+_PULL_TO_ZERO = 1.0
+"""What a unit of distance from the SVM's own threshold costs. Only a handful of objects feel it."""
 _COMMON_OBJECTS = 25
 """What the other labels say about a label's threshold weighs as much as so many of its objects."""
 
@@ -27,12 +31,18 @@ def choose_thresholds(curves: Sequence[Curve]) -> list[float | None]:
     f1 = [_blurred_f1(curve) if curve.hits.any() else None for curve in curves]
     if not (known := [each for each in f1 if each is not None]):
         return [None] * len(curves)
-    common = _COMMON_OBJECTS * np.mean(known, axis=0)
-    lowered = DEFAULT_FLOOR + _NEW_OBJECTS * (_THRESHOLDS - DEFAULT_FLOOR)
+    others = _COMMON_OBJECTS * min(len(known) - 1, 1) * np.mean(known, axis=0)
     return [
-        None if own is None else float(lowered[(curve.objects * own + common).argmax()])
+        None if own is None else _middle_of_best(curve.objects * own + others)
         for curve, own in zip(curves, f1, strict=True)
     ]
+
+
+def _middle_of_best(merits: np.ndarray) -> float:
+    """Merits count objects. Where they leave a wide choice, the middle is the safest."""
+    merits = merits - _PULL_TO_ZERO * np.abs(_THRESHOLDS)
+    middle = _THRESHOLDS[merits >= merits.max() - _AS_GOOD].mean()
+    return float(DEFAULT_FLOOR + _NEW_OBJECTS * (middle - DEFAULT_FLOOR))
 
 
 def _blurred_f1(curve: Curve) -> np.ndarray:

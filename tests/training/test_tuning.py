@@ -43,7 +43,7 @@ def test_a_rare_label_leans_on_the_others_and_one_never_found_has_no_threshold()
     common = curve_of(np.linspace(-0.4, 0.5, 200), np.linspace(-1, -0.6, 300))
     rare, never = curve_of([0.9, 1], [-0.6]), curve_of([], [0.3])
     own, leaning, none = choose_thresholds([common, rare, never])
-    assert none is None and abs(leaning - own) < 0.05 < abs(choose_thresholds([rare])[0] - own)
+    assert none is None and abs(leaning - own) < abs(choose_thresholds([rare])[0] - own) / 3
 
 
 @settings(max_examples=5)
