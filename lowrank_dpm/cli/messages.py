@@ -48,8 +48,19 @@ def print_text(text: str) -> None:
 
 
 class _Notices(logging.Handler):
+    """A command may read a file several times, but warns of each thing once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.warned: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        text = record.getMessage()
+        if record.levelno < logging.WARNING:
+            say(text)
+        elif text not in self.warned:
+            self.warned.add(text)
+            say(f"Warning: {text}")
 
 
 @contextmanager

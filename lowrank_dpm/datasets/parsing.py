@@ -165,7 +165,7 @@ def stated_size(width: Any, height: Any, where: object) -> Size | None:
 
 def some(names: Sequence[object], limit: int = 10) -> str:
     """The first few of `names`, for a message."""
-    rest = f"; and {len(names) - limit} more" if len(names) > limit else ""
+    rest = f"; and {len(names) - limit:,} more" if len(names) > limit else ""
     return "; ".join(map(str, names[:limit])) + rest
 
 

@@ -33,7 +33,7 @@ def _read_headers(files: Sequence[Path], origins: Sequence[Path] = ()) -> list[I
     if missing := [file for file in files if not is_file(file)]:
         naming = dict(zip(files, origins, strict=False)).get(missing[0], "the data set")
         raise FileNotFoundError(
-            f"missing {len(missing)} of {counted(len(files), 'image')}: {some(missing)}; "
+            f"missing {len(missing):,} of {counted(len(files), 'image')}: {some(missing)}; "
             f"restore them or correct {naming}"
         )
     headers, faults = [], []
