@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from lowrank_dpm.engine import Detections
-from lowrank_dpm.model import CHANNELS, Cascade, Component, ComponentCascade, Model
+from lowrank_dpm.model import CHANNELS, Cascade, Component, ComponentCascade, Context, Model
 from lowrank_dpm.model.cascade import open_stages
 from lowrank_dpm.model.channels import COLOUR_CHANNELS
 from lowrank_dpm.model.structure import REFINER_CELLS
@@ -53,6 +53,15 @@ def with_second_look(model, seed=0):
     """The model with colour, box voting and a box refiner."""
     refiner = np.random.default_rng(seed).normal(0, 0.01, (4, REFINER_CELLS**2 * CHANNELS + 1))
     return replace(model, channels=COLOUR_CHANNELS, box_voting=True, box_refiner=refiner)
+
+
+def with_contexts(models, seed=0):
+    """The models, each rescored by all of them."""
+    labels, rng = [model.label for model in models], np.random.default_rng(seed)
+    contexts = (
+        Context(labels, rng.normal(0, 0.3, len(labels) + 9), -0.9, 0.6, 1.25) for _ in models
+    )
+    return [replace(model, context=own) for model, own in zip(models, contexts, strict=True)]
 
 
 def detections_of(boxes, labels="thing", scores=None):

@@ -123,7 +123,7 @@ class Batches:
                 model,
                 pyramid,
                 scan,
-                self._options.threshold_for(model.model),
+                self._options.search_threshold_for(model.model),
                 place * len(each.scans) + index,
                 self._seed_thresholds[index],
                 images[place].refined[index],

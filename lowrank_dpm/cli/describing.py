@@ -80,6 +80,7 @@ def print_model(model: "Model") -> None:
         "box refiner": "no" if model.box_refiner is None else "yes",
         "colour": "yes" if model.colour else "no",
         "rivals": ", ".join(model.rivals) or "none",
+        "context rescoring": "when all its labels run" if model.context else "no",
         "cell size": counted(model.cell_size, "pixel"),
         "levels per octave": model.levels_per_octave,
         "extra octave": "yes" if model.extra_octave else "no",

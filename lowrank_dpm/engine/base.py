@@ -28,6 +28,7 @@ from lowrank_dpm.engine.geometry import (
 )
 from lowrank_dpm.engine.options import COARSE_TO_FINE, SearchOptions
 from lowrank_dpm.engine.refinement import Refinement, plan_round
+from lowrank_dpm.engine.rescoring import rescored, with_usable_contexts
 from lowrank_dpm.model import CASCADES, PADDING_CELL, Model
 from lowrank_dpm.parallel.threads import map_ahead, map_all, usable_cores
 from lowrank_dpm.support.arrays import Array, map_arrays, to_host
@@ -112,7 +113,8 @@ class Engine(ABC, Generic[Own]):
     box_maker = BoxMaker
 
     def __init__(self, backend: Any, models: Sequence[Model], options: SearchOptions) -> None:
-        self.backend, self.models, self.options = backend, tuple(models), options
+        models = with_usable_contexts(models)
+        self.backend, self.models, self.options = backend, models, options
         self.threads = options.threads or usable_cores()
         for model in models:
             options.check_model(model)
@@ -125,7 +127,7 @@ class Engine(ABC, Generic[Own]):
         self._passes = lru_cache(maxsize=256)(partial(plan_round, self.scanners, self.searches))
 
     def _compile(self, model: Model, name: str) -> Rounds:
-        threshold = self.options.threshold_for(model)
+        threshold = self.options.search_threshold_for(model)
         if name != COARSE_TO_FINE:
             run = self.exact_search(model) if name == "exact" else self.cascade_search(model, name)
             only = ModelSearch(run, threshold)
@@ -242,7 +244,7 @@ class Engine(ABC, Generic[Own]):
         most, none = max(model.most_parts for model in self.models), np.empty(0, np.int64)
         batches = [(none, np.empty((0, 4)), np.empty(0, np.float32), none, np.empty((0, most, 4)))]
         for index, (model, found) in enumerate(zip(self.models, by_model, strict=False)):
-            if (wanted := found.scores > self.options.threshold_for(model)).any():
+            if (wanted := found.scores > self.options.search_threshold_for(model)).any():
                 found = found.where(wanted).ranked()
                 boxes, parts, inside = self.boxes[index](found, shape)
                 votes = found.scores[inside] if model.box_voting else None
@@ -256,7 +258,7 @@ class Engine(ABC, Generic[Own]):
         return Detections.merged(self.models, class_ids, columns, survivors)
 
     def finished(self, found: Detections, pixels: Array) -> Detections:
-        """The detections after the box refiners and the rivals of their models."""
+        """The detections after the box refiners, the contexts and the rivals of their models."""
 
         def hog(crop: np.ndarray, model: Model) -> np.ndarray:
             return to_host(self.hog(crop, CROP_CELL, model.colour))
@@ -266,6 +268,10 @@ class Engine(ABC, Generic[Own]):
 
         if len(found) and any(model.box_refiner is not None for model in self.models):
             found = refined(found, to_host(pixels), self.models, hog, nms)
+        if len(found) and any(model.context for model in self.models):
+            found = rescored(found, self.models, pixels.shape)
+            thresholds = np.array(list(map(self.options.threshold_for, self.models)))
+            found = found[found.scores > thresholds[found.class_ids]]
         if len(found) > 1 and len(self.models) > 1 and any(model.rivals for model in self.models):
             found = without_rivals(found, self.models)
         return found

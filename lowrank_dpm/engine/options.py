@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lowrank_dpm.engine.rescoring import lowest_needed
 from lowrank_dpm.model import CASCADES, Model
 from lowrank_dpm.support.checks import check_number
 from lowrank_dpm.support.errors import InputError
@@ -65,6 +66,13 @@ class SearchOptions:
             share = self.towards_floor
             return (1 - share) * model.operating_point + share * model.floor
         return float(self.threshold)
+
+    def search_threshold_for(self, model: Model) -> float:
+        """Context rescoring needs lower scores too, as far as the model's cascade finds them."""
+        threshold = self.threshold_for(model)
+        if model.context is None or threshold < model.floor:
+            return threshold
+        return max(lowest_needed(model.context, threshold), model.floor)
 
     def overlap_for(self, model: Model) -> float:
         return model.overlap if self.overlap is None else float(self.overlap)

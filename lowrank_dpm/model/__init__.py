@@ -10,6 +10,7 @@ from lowrank_dpm.model.cascade import (
     Stage,
 )
 from lowrank_dpm.model.channels import CHANNELS, PADDING_CELL, TRUNCATION, mirrored, on_padding
+from lowrank_dpm.model.context import Context
 from lowrank_dpm.model.model_set import ModelSet
 from lowrank_dpm.model.structure import MAX_PART_SIDE, Component, Model
 
@@ -24,6 +25,7 @@ __all__ = [
     "CoarseToFine",
     "Component",
     "ComponentCascade",
+    "Context",
     "Model",
     "ModelSet",
     "Rule",

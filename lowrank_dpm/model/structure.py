@@ -9,6 +9,7 @@ import numpy as np
 
 from lowrank_dpm.model.cascade import Cascade
 from lowrank_dpm.model.channels import CHANNELS, COLOUR_CHANNELS, HOG_CHANNELS
+from lowrank_dpm.model.context import Context
 from lowrank_dpm.model.frozen import Frozen, check_known
 from lowrank_dpm.model.npz import write_npz
 from lowrank_dpm.support.errors import InputError
@@ -93,6 +94,7 @@ class Model(Frozen):
             the features of a crop around the box, and then a constant.
         rivals: The labels that never cover the same object as this one. In one detector, a box is
             dropped if a rival scores higher on it, and over the rival's operating point.
+        context: How the other labels' detections and a box's place change its score, or None.
     """
 
     label: str
@@ -111,6 +113,7 @@ class Model(Frozen):
     box_voting: bool = False
     box_refiner: np.ndarray | None = None
     rivals: tuple[str, ...] = ()
+    context: Context | None = None
 
     def __post_init__(self) -> None:
         self._set("label", str(self.label))

@@ -58,6 +58,10 @@ def gain_between(threshold: float, operating_point: float) -> float:
 
 def stretched_scores(model: Model, gain: float) -> Model:
     """A model that finds the same boxes, with scores so many times as far from the floor."""
+
+    def stretched(score: float) -> float:
+        return DEFAULT_FLOOR + gain * (score - DEFAULT_FLOOR)
+
     components = [
         replace(
             each,
@@ -65,8 +69,9 @@ def stretched_scores(model: Model, gain: float) -> Model:
             parts=gain * each.parts,
             deformations=gain * each.deformations,
             scale_prior=gain * each.scale_prior,
-            bias=DEFAULT_FLOOR + gain * (each.bias - DEFAULT_FLOOR),
+            bias=stretched(each.bias),
         )
         for each in model.components
     ]
-    return replace(model, components=tuple(components))
+    context = model.context and replace(model.context, baseline=stretched(model.context.baseline))
+    return replace(model, components=tuple(components), context=context)

@@ -14,6 +14,7 @@ from lowrank_dpm.model import Model
 from lowrank_dpm.training.advice import advice_for
 from lowrank_dpm.training.box_refiner import fit_box_refiner
 from lowrank_dpm.training.box_regression import fit_box_predictors
+from lowrank_dpm.training.context import fit_contexts
 from lowrank_dpm.training.folds import detect_held_out
 from lowrank_dpm.training.held_out import HeldOut, choose_nms
 from lowrank_dpm.training.label_run import LabelRun
@@ -57,10 +58,12 @@ def tune_boxes(
 
 
 def tune_scores(learned: Sequence[Learned]) -> list[Model]:
-    """Give the models one operating point, their rivals, and the record of their making."""
+    """Give the models one operating point, contexts, rivals and the record of their making."""
     thresholds = choose_thresholds([each.held_out.curve for each in learned])
-    known = [threshold for threshold in thresholds if threshold is not None]
-    common = round(float(np.median(known)), 2) if known else 0.0
+    pairs = zip(learned, thresholds, strict=True)
+    known = {each.model.label: threshold for each, threshold in pairs if threshold is not None}
+    common = round(float(np.median(list(known.values()))), 2) if known else 0.0
+    contexts = fit_contexts([each.held_out for each in learned if each.model.label in known], known)
     rivals = find_rivals(learned[0].held_out.data, [each.model.label for each in learned])
     models = []
     for (problem, model, held_out), threshold in zip(learned, thresholds, strict=True):
@@ -73,6 +76,9 @@ def tune_scores(learned: Sequence[Learned]) -> list[Model]:
             )
         else:
             figures = _figures(problem, model, held_out, threshold)
+            if fitted := contexts.get(model.label):
+                model = replace(model, context=fitted.context)
+                figures["ap_in_context"] = round(fitted.ap, 3)
             model = stretched_scores(model, gain_between(threshold, common))
         record = _provenance(problem, figures)
         models.append(

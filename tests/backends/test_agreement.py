@@ -30,7 +30,13 @@ from tests.stages import (
     lay_out,
     search_of,
 )
-from tests.synthetic import random_image, random_model, with_open_cascade, with_second_look
+from tests.synthetic import (
+    random_image,
+    random_model,
+    with_contexts,
+    with_open_cascade,
+    with_second_look,
+)
 
 SEARCHES = ("exact", *CASCADES)
 IMAGE = random_image(83, 101)
@@ -115,6 +121,14 @@ def test_colour_voting_refiners_and_rivals_beside_a_plain_model(backend, search)
     assert_agree(ours.detect(IMAGE), expected)
     for found in ours.detect_many([IMAGE, IMAGE]):
         assert_agree(found, expected)
+
+
+def test_context_rescoring(backend):
+    models = with_contexts([model(), replace(model(), label="other")])
+    ours, oracle = (detector(each, "neighborhood", models) for each in (backend, ORACLE))
+    expected = oracle.detect(IMAGE)
+    assert set(expected.labels) == {"other", "thing"}
+    assert_agree(ours.detect(IMAGE), expected)
 
 
 @pytest.mark.parametrize("min_size", [None, 28])
