@@ -35,7 +35,7 @@ def face(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
     faces = with_poses(*voc_faces(folders.voc, folders.faces, held_out=False), fddb)
     scenery = [sample.only("face") for sample in voc if "person" not in sample.labels]
     source = f"{fddb.source}; {voc.source}, with faces labelled by YuNet"
-    return faces + scenery, source, {"tilt": 30, "c": 0.002, "colour": False}
+    return faces + scenery, source, {"window_cells": 49, "tilt": 30, "c": 0.002, "colour": False}
 
 
 def pedestrian(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
@@ -55,7 +55,7 @@ def pedestrian(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
     empty = sorted((folders.inria / "Train/neg").glob("*.[jp][pn]g"))
     samples += [Sample.of(path, path.name, []) for path in empty]
     source = f"{voc.source}, whole upright people; INRIA person, training crops and negatives"
-    return samples, source, {"components": 1, "c": 0.002}
+    return samples, source, {"components": 1, "window_cells": 105, "c": 0.002}
 
 
 RECIPES = {

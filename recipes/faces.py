@@ -15,6 +15,8 @@ _TURNED_YAW = 0.12
 _SIDE, _DROP = 0.82, 0.08
 """In heights of YuNet's box: the side of our square, and how much lower its centre lies."""
 _HELD_OUT_EVERY = 5
+_LEAST_HEIGHT = 40
+"""Smaller faces are a blur in the window, and teach the model to find faces in any blur."""
 
 
 def voc_faces(voc: Path, labels: Path, held_out: bool) -> tuple[list[Sample], list[np.ndarray]]:
@@ -58,7 +60,11 @@ def with_poses(voc: list[Sample], yaws: list[np.ndarray], fddb: dpm.Dataset) -> 
     estimated = [(_features(sample) - centre) @ slopes + known.mean() for sample in fddb]
     names = np.array(["frontal", "turned", "profile"])
     return [
-        replace(sample, poses=names[np.digitize(own, (_TURNED_YAW, PROFILE_YAW))])
+        replace(
+            sample,
+            poses=names[np.digitize(own, (_TURNED_YAW, PROFILE_YAW))],
+            ignore=sample.ignore | (sample.boxes[:, 3] - sample.boxes[:, 1] < _LEAST_HEIGHT),
+        )
         for sample, own in zip([*voc, *fddb], yaws + estimated, strict=True)
     ]
 

@@ -8,8 +8,10 @@ import lowrank_dpm as dpm
 from lowrank_dpm.engine import SearchOptions
 from lowrank_dpm.evaluation.matching import iou
 from lowrank_dpm.model.loading import BUNDLED, bundled_names
+from recipes.drawn import drawn_images
+from tests.model_files import assert_same
 
-NAMES = ["car", "face", "pedestrian", "person"]
+NAMES = ["car", "face", "pedestrian", "person", "voc"]
 ASTRONAUT_FACE = np.array([[172.0, 78, 270, 176]])
 
 
@@ -20,13 +22,32 @@ def test_every_bundled_model_has_a_card():
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_bundled_model_is_small_calibrated_and_tells_its_origin(name):
-    model = dpm.load_model(name)
-    assert (BUNDLED / f"{name}.npz").stat().st_size < 1_000_000
-    assert model.label == name and model.cascade is not None
-    assert SearchOptions().search_for(model) == "coarse_to_fine"
-    assert model.floor <= -1.1 < model.operating_point
-    assert "VOC2007" in model.provenance["training"]["data"]
+def test_a_bundled_model_is_calibrated_and_tells_its_origin(name):
+    models = dpm.load_models(name)
+    assert len(models) == 20 if name == "voc" else models.labels == (name,)
+    for model in models:
+        assert SearchOptions().search_for(model) == "coarse_to_fine"
+        assert model.floor <= -1.1 < model.operating_point
+        assert "VOC2007" in model.provenance["training"]["data"]
+
+
+def test_nothing_is_stored_twice_and_the_wheel_stays_small():
+    files = sorted(BUNDLED.glob("*.npz"))
+    assert [file.stem for file in files] == ["face", "pedestrian", "voc"]
+    assert sum(file.stat().st_size for file in files) < 12_000_000
+    assert_same(dpm.load_model("car"), dpm.load_model("voc", "car"))
+
+
+def test_the_smallest_objects_are_as_small_as_the_manual_says():
+    sizes = {"face": 56, "person": 52, "car": 25, "pedestrian": 96}
+    assert {name: round(dpm.load_model(name).min_size) for name in sizes} == sizes
+
+
+def test_people_and_faces_are_rarely_found_in_text_screens_and_patterns():
+    """The models learned from the images of another seed."""
+    detector = dpm.Detector(["person", "pedestrian", "face"])
+    found = detector.detect_many(sample.image for sample in drawn_images(30, seed=1))
+    assert sum(map(len, found)) <= 5
 
 
 @pytest.mark.parametrize("degrees", [0, -35, 35])

@@ -35,6 +35,9 @@ def train(
     levels_per_octave: Annotated[
         int | None, option("COUNT", "Scales per halving of the image. Default: 10.")
     ] = None,
+    window_cells: Annotated[
+        int | None, option("COUNT", "The window's area in cells. Default: to suit the data.")
+    ] = None,
     mirror: Annotated[
         bool, typer.Option(help="Whether an object's mirror image is an object too.")
     ] = True,
@@ -88,6 +91,7 @@ def train(
                 parts=parts,
                 c=c,
                 levels_per_octave=levels_per_octave,
+                window_cells=window_cells,
                 mirror=mirror,
                 tilt=tilt,
                 colour=colour,

@@ -18,7 +18,7 @@ BUNDLED = Path(__file__).resolve().parents[1] / "bundled"
 
 ModelSource: TypeAlias = Model | ModelSet | str | PathLike[str]
 
-_ONE_LABEL_OF: dict[str, str] = {}
+_ONE_LABEL_OF = {"person": "voc", "car": "voc"}
 """Bundled names that stand for one label of a bundled file."""
 
 _FORMATS = "a lowrank-dpm .npz, a voc-release 4 or 5 .mat or an OpenCV dpm .xml"

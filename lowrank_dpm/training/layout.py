@@ -69,11 +69,12 @@ def equal_groups(values: np.ndarray, count: int) -> np.ndarray:
     return np.argsort(np.argsort(values, kind="stable")) * count // len(values)
 
 
-def choose_windows(objects: Objects, grouping: Grouping) -> list[Window]:
+def choose_windows(objects: Objects, grouping: Grouping, cells: int | None = None) -> list[Window]:
+    """A window for each group, of about so many cells if that is given."""
     count = grouping.groups.max() + 1
     if grouping.by == "appearance":
-        return [_window(objects)] * count
-    return [_window(objects.where(grouping.groups == group)) for group in range(count)]
+        return [_window(objects, cells)] * count
+    return [_window(objects.where(grouping.groups == group), cells) for group in range(count)]
 
 
 def choose_enlargement(
@@ -96,10 +97,11 @@ def _log_aspects(objects: Objects) -> np.ndarray:
     return np.log(heights / widths)
 
 
-def _window(objects: Objects) -> Window:
+def _window(objects: Objects, cells: int | None) -> Window:
     log_aspect = np.median(_log_aspects(objects))
     ratio = math.exp(abs(log_aspect))
-    area = np.clip(np.quantile(objects.sides.prod(axis=1), _SMALL_SHARE), *_WINDOW_AREAS)
+    small = np.quantile(objects.sides.prod(axis=1), _SMALL_SHARE)
+    area = cells * CELL_SIZE**2 if cells else np.clip(small, *_WINDOW_AREAS)
     short = max(round(math.sqrt(area / ratio) / CELL_SIZE), _SHORTEST_SIDE)
     short = max(min(short, round(MAX_ROOT_SIDE / ratio)), 1)
     long = min(round(short * ratio), MAX_ROOT_SIDE)

@@ -75,7 +75,7 @@ def pose_problem(
 ) -> TrainingProblem:
     objects = training_set.objects.turned(turns)
     grouping = group_objects(objects, settings.components)
-    windows = choose_windows(objects, grouping)
+    windows = choose_windows(objects, grouping, settings.window_cells)
     enlargement = choose_enlargement(
         objects, grouping.groups, windows, training_set.most_pixels, len(training_set.data)
     )

@@ -25,6 +25,7 @@ class TrainingSettings:
     colour: bool | None = None
     turns: bool | None = None
     levels_per_octave: int = 10
+    window_cells: int | None = None
 
     def __post_init__(self) -> None:
         limits = {
@@ -33,12 +34,13 @@ class TrainingSettings:
             "c": (float, 1e-5, 100),
             "tilt": (float, 0, 90),
             "levels_per_octave": (int, 1, 40),
+            "window_cells": (int, 16, 400),
             "seed": (int, 0, math.inf),
             "cache_mb": (float, 4, 1e6),
         }
         for name, (kind, lowest, highest) in limits.items():
             value = getattr(self, name)
-            if value is not None or name not in ("components", "c"):
+            if value is not None or name not in ("components", "c", "window_cells"):
                 check_number(name, value, lowest, highest, whole=kind is int)
                 object.__setattr__(self, name, kind(value))
         object.__setattr__(self, "mirror", bool(self.mirror))

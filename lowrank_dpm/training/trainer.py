@@ -65,6 +65,7 @@ def train_many(
     parts: int | None = None,
     c: float | None = None,
     levels_per_octave: int | None = None,
+    window_cells: int | None = None,
     mirror: bool = True,
     tilt: float = 0.0,
     colour: bool | None = None,
@@ -94,6 +95,8 @@ def train_many(
         parts: Parts per component, 0 for a rigid detector. None: 8.
         c: The SVM's cost of a margin violation. None: by the number of objects.
         levels_per_octave: The scales per halving at which the model detects. None: 10.
+        window_cells: About how many cells of 8x8 pixels a window has. More see finer detail, and
+            need larger objects or more time. None: 47 to 78, by the size of the objects.
         mirror: Whether an object's mirror image is an object too. Turn it off for signs and text.
         tilt: If not 0, also learn objects that lean by about this many degrees to either side,
             from rotated copies. Meant for roundish objects such as faces.
@@ -119,7 +122,7 @@ def train_many(
     parts = DEFAULT_PARTS if parts is None else parts
     levels = 10 if levels_per_octave is None else levels_per_octave
     settings = TrainingSettings(
-        components, parts, c, mirror, tilt, seed, cache_mb, colour, turns, levels
+        components, parts, c, mirror, tilt, seed, cache_mb, colour, turns, levels, window_cells
     )
     workers = Workers.checked(backend, threads, executor, progress)
     dataset, names = choose_labels(joined(data), labels)

@@ -101,6 +101,7 @@ def _figures(
 def _provenance(problem: TrainingProblem, held_out: dict[str, Any] | None) -> dict[str, Any]:
     """Its keys are in every saved model, and so stay as they are."""
     training_set = problem.training_set
+    given = {name: value for name, value in asdict(problem.settings).items() if value is not None}
     chosen = {
         "components": int(problem.grouping.groups.max()) + 1,
         "c": float(f"{problem.c:.3g}"),
@@ -117,7 +118,7 @@ def _provenance(problem: TrainingProblem, held_out: dict[str, Any] | None) -> di
             "objects": problem.object_count,
             "skipped": training_set.skipped,
             "grouped_by": problem.grouping.by,
-            "settings": asdict(problem.settings) | chosen,
+            "settings": given | chosen,
             "held_out": held_out,
         },
     }

@@ -159,6 +159,11 @@ def test_without_mirroring_a_mirror_image_is_not_an_object(few_rounds, data, mod
     assert drop(one_way) > drop(model) + 0.2
 
 
+def test_the_window_has_the_area_that_was_asked_for(few_rounds, data):
+    (rows, columns), *_ = (each.window for each in quickly(data, window_cells=25).components)
+    assert 20 <= rows * columns <= 30
+
+
 def test_tilt_finds_objects_that_lean_either_way(few_rounds, data):
     detector = dpm.Detector(quickly(data, tilt=30), threads=1)
     image, [(x1, y1, x2, y2)] = scene(61, shape=(130, 130))
@@ -260,6 +265,7 @@ def test_data_with_nothing_to_learn_is_refused(image, boxes, ignore, message):
         ({"seed": -1}, "seed must be"),
         ({"colour": "no"}, "colour must be"),
         ({"tilt": -5}, "tilt must be"),
+        ({"window_cells": 3}, "window_cells must be"),
         ({"cache_mb": 0}, "cache_mb must be"),
         ({"threads": 0}, "threads must be"),
         ({"backend": "torch"}, "unknown backend"),
