@@ -13,7 +13,9 @@ from types import SimpleNamespace
 import numpy as np
 
 import lowrank_dpm as dpm
+from lowrank_dpm.datasets import Sample
 from lowrank_dpm.evaluation import score_detections
+from lowrank_dpm.evaluation.matching import iou
 
 _DLIB_WINDOW = 80
 _DLIB_COST = 5
@@ -56,19 +58,21 @@ def dlib_ap(train: dpm.Dataset, test: dpm.Dataset, label: str, cost: float) -> f
     doublings = int(small < _DLIB_WINDOW * 0.8)
     window = min(_DLIB_WINDOW, small * 2**doublings)
 
-    def rectangles(boxes: np.ndarray) -> list:
-        centres, size = (
-            (boxes[:, :2] + boxes[:, 2:]) / 2,
-            np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)),
-        )
-        halves = np.outer(np.maximum(size, small), stretch) / 2
+    def rectangles(sample: Sample) -> list:
+        """It also refuses boxes that leave the image, and two that fall on one window."""
+        low, high = np.hsplit(sample.boxes, 2)
+        size = np.sqrt((high - low).prod(axis=1))
+        size = np.clip(size, small, (sample.image_size / stretch).min())
+        halves = np.outer(size, stretch) / 2
+        centres = np.clip((low + high) / 2, halves, sample.image_size - halves)
         corners = np.hstack([centres - halves, centres + halves]).round().astype(int)
+        corners = corners[np.tril(iou(corners, corners), -1).max(axis=1, initial=0) < 0.5]
         return [dlib.rectangle(*each) for each in corners.tolist()]
 
     options = dlib.simple_object_detector_training_options()
     options.C, options.add_left_right_image_flips, options.num_threads = cost, True, 1
     options.detection_window_size, options.upsample_limit = int(window**2), doublings
-    images, boxes = [each.read() for each in own], [rectangles(each.boxes) for each in own]
+    images, boxes = [each.read() for each in own], list(map(rectangles, own))
     detector, found = dlib.train_simple_object_detector(images, boxes, options), []
     for sample in test:
         hits, scores, _ = dlib.fhog_object_detector.run_multiple(

@@ -30,7 +30,8 @@ _XML_START = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*<")
 
 def bundled_names() -> list[str]:
     """The names of the models that ship with the package."""
-    return sorted({*(path.stem for path in BUNDLED.glob("[!.]*.npz")), *_ONE_LABEL_OF})
+    files = {path.stem for path in BUNDLED.glob("[!.]*.npz")}
+    return sorted(files | {label for label, file in _ONE_LABEL_OF.items() if file in files})
 
 
 def model_file(source: str | PathLike[str]) -> Path:

@@ -51,33 +51,33 @@ def fit_contexts(
     }
     labels, fitted, gains = tuple(each.label for each in held_out), {}, []
     for each, baseline in pairs:
-        (examples, objects), threshold = _examples(each, evidence), thresholds[each.label]
-        limits, scores = (baseline, _LEAST_GAIN, _MOST_GAIN), examples.scores.copy()
+        (judged, objects), threshold = _judged(each, evidence), thresholds[each.label]
+        limits, scores = (baseline, _LEAST_GAIN, _MOST_GAIN), judged.scores.copy()
         for fold in range(_FOLDS):
-            rows = examples.folds == fold
-            context = Context(labels, _weights(examples.where(~rows), threshold), *limits)
-            scores[rows] = scores_in_context(scores[rows], examples.features[rows], context)
+            rows = judged.folds == fold
+            context = Context(labels, _weights(judged.where(~rows), threshold), *limits)
+            scores[rows] = scores_in_context(scores[rows], judged.features[rows], context)
         before, after = (
-            Curve.of(own, examples.outcomes, objects, len(images)).all_point_ap()
-            for own in (examples.scores, scores)
+            Curve.of(own, judged.outcomes, objects, len(images)).all_point_ap()
+            for own in (judged.scores, scores)
         )
-        context = Context(labels, _weights(examples, threshold), *limits)
+        context = Context(labels, _weights(judged, threshold), *limits)
         fitted[each.label] = FittedContext(context, after)
         gains.append(after - before)
     return fitted if np.mean(gains) > _WORTHWHILE else {}
 
 
-class _Examples(NamedTuple):
+class _Judged(NamedTuple):
     scores: np.ndarray
     features: np.ndarray
     outcomes: np.ndarray
     folds: np.ndarray
 
-    def where(self, keep: np.ndarray) -> "_Examples":
-        return _Examples(*(values[keep] for values in self))
+    def where(self, keep: np.ndarray) -> "_Judged":
+        return _Judged(*(values[keep] for values in self))
 
 
-def _examples(held_out: HeldOut, evidence: dict[int, list[float]]) -> tuple[_Examples, int]:
+def _judged(held_out: HeldOut, evidence: dict[int, list[float]]) -> tuple[_Judged, int]:
     """A label's detections in the images that have evidence, and the number of its objects."""
     rows, objects = [], 0
     for place, (image, around) in enumerate(evidence.items()):
@@ -86,15 +86,15 @@ def _examples(held_out: HeldOut, evidence: dict[int, list[float]]) -> tuple[_Exa
         outcomes = match_detections(boxes, scores, sample)
         rows.append((scores, features, outcomes, np.full(len(scores), place % _FOLDS)))
         objects += int(np.count_nonzero(~sample.ignore))
-    examples = _Examples(*map(np.concatenate, zip(*rows, strict=True)))
-    return examples.where(examples.outcomes != Outcome.IGNORED), objects
+    judged = _Judged(*map(np.concatenate, zip(*rows, strict=True)))
+    return judged.where(judged.outcomes != Outcome.IGNORED), objects
 
 
-def _weights(examples: _Examples, threshold: float) -> np.ndarray:
+def _weights(judged: _Judged, threshold: float) -> np.ndarray:
     """Gains after which a detection at the threshold is as likely to be right as it was before."""
-    hits = examples.outcomes == Outcome.HIT
-    heights = np.maximum(examples.scores - DEFAULT_FLOOR, _LEAST_HEIGHT)
-    columns = np.column_stack([np.log(heights / (threshold - DEFAULT_FLOOR)), examples.features])
+    hits = judged.outcomes == Outcome.HIT
+    heights = np.maximum(judged.scores - DEFAULT_FLOOR, _LEAST_HEIGHT)
+    columns = np.column_stack([np.log(heights / (threshold - DEFAULT_FLOOR)), judged.features])
     slope, *weights = _logistic_regression(columns, hits)
     _, plain_log_odds = _logistic_regression(columns[:, [0, -1]], hits)
     weights[-1] -= plain_log_odds
