@@ -33,7 +33,7 @@ from lowrank_dpm.engine.geometry import Scanner, plan_passes
 from lowrank_dpm.learning.workers import Workers
 from lowrank_dpm.model import CASCADES, Rule
 from lowrank_dpm.model.cascade import PLANES
-from lowrank_dpm.model.structure import DEFAULT_FLOOR
+from lowrank_dpm.model.scores import DEFAULT_FLOOR
 
 
 class Row(NamedTuple):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -45,6 +46,11 @@ def start(line, **settings):
     settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | settings
     arguments = [sys.executable, "-m", "lowrank_dpm", *line.split()]
     return subprocess.Popen(arguments, env=environment, text=True, **settings)
+
+
+def start_heeding(number, line, **settings):
+    """A shell makes its background jobs ignore Ctrl-C, and their children would inherit that."""
+    return start(line, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL), **settings)
 
 
 def files_under(folder):

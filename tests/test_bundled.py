@@ -34,6 +34,7 @@ def test_a_bundled_model_is_calibrated_and_tells_its_origin(name):
 def test_nothing_is_stored_twice_and_the_wheel_stays_small():
     files = sorted(BUNDLED.glob("*.npz"))
     assert [file.stem for file in files] == ["face", "pedestrian", "voc"]
+    assert all(file.stat().st_size < 1_000_000 * len(dpm.load_models(file)) for file in files)
     assert sum(file.stat().st_size for file in files) < 12_000_000
     assert_same(dpm.load_model("car"), dpm.load_model("voc", "car"))
 

@@ -19,7 +19,7 @@ from lowrank_dpm.learning.held_out import curve_of, judge
 from lowrank_dpm.learning.workers import Workers, compile_serial
 from lowrank_dpm.model import Model, ModelSet
 from lowrank_dpm.model.loading import ModelSource, load_model, load_models
-from lowrank_dpm.model.structure import DEFAULT_FLOOR, MAX_SCORE
+from lowrank_dpm.model.scores import DEFAULT_FLOOR, MAX_SCORE
 from lowrank_dpm.support.checks import check_number
 
 

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from lowrank_dpm.calibration.thresholds import METHODS
-from lowrank_dpm.model.structure import DEFAULT_FLOOR, MAX_ROOT_SIDE, MAX_SCORE
+from lowrank_dpm.model.scores import DEFAULT_FLOOR, MAX_SCORE
+from lowrank_dpm.model.structure import MAX_ROOT_SIDE
 from lowrank_dpm.support.checks import check_number
 from lowrank_dpm.support.errors import InputError
 

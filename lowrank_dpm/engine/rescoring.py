@@ -7,7 +7,7 @@ import numpy as np
 
 from lowrank_dpm.engine.detections import Detections
 from lowrank_dpm.model import Context, Model
-from lowrank_dpm.model.structure import DEFAULT_FLOOR
+from lowrank_dpm.model.scores import DEFAULT_FLOOR, stretched_score
 
 
 def with_usable_contexts(models: Sequence[Model]) -> tuple[Model, ...]:
@@ -25,7 +25,7 @@ def with_usable_contexts(models: Sequence[Model]) -> tuple[Model, ...]:
 
 def lowest_needed(context: Context, threshold: float) -> float:
     """The lowest score that can be raised over the threshold, or be evidence for another."""
-    raised = DEFAULT_FLOOR + (threshold - DEFAULT_FLOOR) / context.most_gain
+    raised = stretched_score(threshold, 1 / context.most_gain)
     return min(threshold, raised, context.baseline)
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from lowrank_dpm.model.frozen import Frozen
+from lowrank_dpm.model.scores import MAX_SCORE
 from lowrank_dpm.support.errors import InputError
 
 BOX_FEATURES = 8
-_MOST_WEIGHT = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,6 @@ class Context(Frozen):
         if len(set(self.labels)) < max(len(self.labels), 2):
             raise InputError(f"a context has the labels {self.labels}, expected two or more")
         self._freeze("weights", np.float32, (len(self.labels) + BOX_FEATURES + 1,))
-        self._bound("baseline", float, -1.09, _MOST_WEIGHT)
+        self._bound("baseline", float, -1.09, MAX_SCORE)
         self._bound("least_gain", float, 0.01, 1)
         self._bound("most_gain", float, 1, 100)

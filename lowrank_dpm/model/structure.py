@@ -12,12 +12,11 @@ from lowrank_dpm.model.channels import CHANNELS, COLOUR_CHANNELS, HOG_CHANNELS
 from lowrank_dpm.model.context import Context
 from lowrank_dpm.model.frozen import Frozen, check_known
 from lowrank_dpm.model.npz import write_npz
+from lowrank_dpm.model.scores import DEFAULT_FLOOR, MAX_SCORE
 from lowrank_dpm.support.errors import InputError
 
-DEFAULT_FLOOR = -1.1
 MAX_PART_SIDE = 8
 MAX_ROOT_SIDE = 64
-MAX_SCORE = 1e6
 REFINER_CELLS = 6
 """The side of the features that a box refiner sees."""
 

@@ -11,7 +11,7 @@ from lowrank_dpm.engine.rescoring import context_features, evidence_of, scores_i
 from lowrank_dpm.evaluation import Curve, match_detections
 from lowrank_dpm.evaluation.matching import Outcome
 from lowrank_dpm.model import Context
-from lowrank_dpm.model.structure import DEFAULT_FLOOR
+from lowrank_dpm.model.scores import DEFAULT_FLOOR, stretched_score
 from lowrank_dpm.training.held_out import HeldOut
 
 _FEWEST_IMAGES = 500
@@ -41,10 +41,7 @@ def fit_contexts(
     images = sorted(set.intersection(*(set(each.found) for each in held_out)))
     if len(images) < _FEWEST_IMAGES:
         return {}
-    pairs = [
-        (each, DEFAULT_FLOOR + (thresholds[each.label] - DEFAULT_FLOOR) / _MOST_GAIN)
-        for each in held_out
-    ]
+    pairs = [(each, stretched_score(thresholds[each.label], 1 / _MOST_GAIN)) for each in held_out]
     evidence = {
         image: [evidence_of(each.found[image].scores, baseline) for each, baseline in pairs]
         for image in images

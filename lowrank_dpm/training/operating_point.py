@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from lowrank_dpm.evaluation import Curve
 from lowrank_dpm.model import Model
-from lowrank_dpm.model.structure import DEFAULT_FLOOR
+from lowrank_dpm.model.scores import DEFAULT_FLOOR, stretched_score
 
 _THRESHOLDS = np.arange(-0.9, 1, 0.01)
 """Background crowds against the margin at -1, so no useful threshold lies lower."""
@@ -42,7 +42,7 @@ def _middle_of_best(merits: np.ndarray) -> float:
     """Merits count objects. Where they leave a wide choice, the middle is the safest."""
     merits = merits - _PULL_TO_ZERO * np.abs(_THRESHOLDS)
     middle = _THRESHOLDS[merits >= merits.max() - _AS_GOOD].mean()
-    return float(DEFAULT_FLOOR + _NEW_OBJECTS * (middle - DEFAULT_FLOOR))
+    return float(stretched_score(middle, _NEW_OBJECTS))
 
 
 def _blurred_f1(curve: Curve) -> np.ndarray:
@@ -58,10 +58,6 @@ def gain_between(threshold: float, operating_point: float) -> float:
 
 def stretched_scores(model: Model, gain: float) -> Model:
     """A model that finds the same boxes, with scores so many times as far from the floor."""
-
-    def stretched(score: float) -> float:
-        return DEFAULT_FLOOR + gain * (score - DEFAULT_FLOOR)
-
     components = [
         replace(
             each,
@@ -69,9 +65,10 @@ def stretched_scores(model: Model, gain: float) -> Model:
             parts=gain * each.parts,
             deformations=gain * each.deformations,
             scale_prior=gain * each.scale_prior,
-            bias=stretched(each.bias),
+            bias=stretched_score(each.bias, gain),
         )
         for each in model.components
     ]
-    context = model.context and replace(model.context, baseline=stretched(model.context.baseline))
+    if context := model.context:
+        context = replace(context, baseline=stretched_score(context.baseline, gain))
     return replace(model, components=tuple(components), context=context)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.clips import write_clip
-from tests.command import files_under, start, without_notices
+from tests.command import files_under, start, start_heeding, without_notices
 from tests.synthetic import random_image
 
 pytestmark = pytest.mark.slow
@@ -53,7 +53,7 @@ def test_head_ends_it_quietly_with_no_half_written_file(clip):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_it_quietly_with_no_half_written_file(clip, number):
-    with start(LONG, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:
+    with start_heeding(number, LONG) as process:
         for _ in range(3):
             process.stdout.readline()
         assert [name[:8] for name in files_under("out")] == [".partial"]

@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
-from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count, islice
 from pathlib import Path
@@ -19,7 +18,7 @@ import pytest
 from lowrank_dpm.video import Stream, Video, VideoError
 from lowrank_dpm.video.streams import is_stream, public_name
 from tests.clips import write_clip
-from tests.command import files_under, start
+from tests.command import files_under, start_heeding
 from tests.synthetic import random_image
 
 FRAMES = [random_image(70, 90, seed) for seed in range(5)]
@@ -126,9 +125,7 @@ def test_a_source_that_is_no_video_is_named_without_its_password():
 def test_ctrl_c_ends_a_live_source_and_keeps_the_results():
     with serving(camera()) as address:
         line = f"detect -m thing.npz {address} -o found.jsonl --blur out"
-        # A shell makes its background jobs ignore Ctrl-C, and their children inherit that.
-        heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-        with start(line, stdin=subprocess.DEVNULL, preexec_fn=heeding) as process:
+        with start_heeding(signal.SIGINT, line, stdin=subprocess.DEVNULL) as process:
             while process.poll() is None and not files_under("out"):
                 time.sleep(0.05)
             process.send_signal(signal.SIGINT)
