@@ -9,12 +9,12 @@ import typer
 from typer.core import TyperCommand
 
 from lowrank_dpm import __version__
-from lowrank_dpm.cli import is_stopping
 from lowrank_dpm.cli.detect import detect
 from lowrank_dpm.cli.evaluate import evaluate
 from lowrank_dpm.cli.learning import calibrate, train
 from lowrank_dpm.cli.messages import complain, say_error, showing_notices
 from lowrank_dpm.cli.models import convert, info, show
+from lowrank_dpm.cli.signals import is_stopping
 from lowrank_dpm.support.errors import InputError, MissingExtraError, UnavailableError
 
 # The class of every error in a command line. Typer exports it under no name of its own.

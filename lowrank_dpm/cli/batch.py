@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lowrank_dpm.cli import signals_held
 from lowrank_dpm.cli.copies import ImageOutput
 from lowrank_dpm.cli.formats import Result
 from lowrank_dpm.cli.inputs import Source
 from lowrank_dpm.cli.messages import complain
 from lowrank_dpm.cli.progress import Progress
+from lowrank_dpm.cli.signals import accept_signal, signals_held
 from lowrank_dpm.detector import Detector
 from lowrank_dpm.engine import Detections
 from lowrank_dpm.images import Frame, ImageError, image_size, read_frames
@@ -132,6 +132,7 @@ class Batch:
             except KeyboardInterrupt:
                 if not source.is_endless:
                     raise
+                accept_signal()
                 self.stopped = True
         self.progress(task, 1, 1)
 

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -63,21 +64,51 @@ def test_a_signal_ends_it_quietly_with_no_half_written_file(clip, number):
     assert files_under("out") == []
 
 
-def test_a_signal_is_not_lost_in_a_finaliser():
+def output_until_terminated(block):
+    """What a block prints that sends itself SIGTERM with `send()`, and must then die of it."""
     script = (
         "import signal, time\n"
-        "from lowrank_dpm.cli import ending_on_signals\n"
-        "class Unlucky:\n"
-        "    def __del__(self):\n"
-        "        signal.raise_signal(signal.SIGTERM)\n"
-        "with ending_on_signals():\n"
-        "    Unlucky()\n"
-        "    time.sleep(1000)"
+        "from lowrank_dpm.cli.signals import *\n"
+        "def send(*_): signal.raise_signal(signal.SIGTERM)\n"
+        f"with ending_on_signals():\n{textwrap.indent(block, ' ')}"
     )
     ended = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, timeout=100
     )
-    assert (ended.returncode, ended.stdout, ended.stderr) == (-signal.SIGTERM, "", "")
+    assert (ended.returncode, ended.stderr) == (-signal.SIGTERM, "")
+    return ended.stdout
+
+
+@pytest.mark.parametrize(
+    "losing",
+    [
+        "type('Unlucky', (), {'__del__': send})()",
+        "with suppress(BaseException): send()",
+        "with suppress(BaseException): send()\nwith suppress(BaseException): time.sleep(1000)",
+    ],
+    ids=["in a finaliser", "without a trace", "twice"],
+)
+def test_a_signal_whose_exception_is_dropped_comes_again(losing):
+    block = f"from contextlib import suppress\n{losing}\ntime.sleep(1000)\nprint('went on')"
+    assert output_until_terminated(block) == ""
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "try: send()\nfinally: time.sleep(0.3); print('done')",
+        "with signals_held(True): send(); time.sleep(0.3); print('done')\nprint('went on')",
+        "try: send()\nexcept Stopped: accept_signal()\ntime.sleep(0.3); print('done')",
+    ],
+    ids=["cleaning up", "held", "accepted"],
+)
+def test_one_signal_does_not_interrupt_the_work_that_it_leaves_to_do(block):
+    assert output_until_terminated(block) == "done\n"
+
+
+def test_a_second_signal_does_not_wait():
+    block = "with signals_held(True): send(); print('held'); send(); print('went on')"
+    assert output_until_terminated(block) == "held\n"
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
