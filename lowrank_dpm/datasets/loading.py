@@ -53,6 +53,12 @@ def load_dataset(
     if split is not None or not (catalog.by_folder and are_parts(names)):
         wanted = None if split is None else ",".join(_listed(split))
         names = choose_splits(path, names, wanted, _listed(prefer))
+    return read_splits(path, catalog, names)
+
+
+@listing_once()
+def read_splits(path: Path, catalog: Catalog, names: Sequence[str]) -> Dataset:
+    """Some splits of the catalog that was found at this path."""
     entries, declared = catalog.read(names)
     shown = ",".join(names if len(names) <= _MOST_NAMED_SPLITS else [names[0], "...", names[-1]])
     details = catalog.format if names == [WHOLE] else f"{catalog.format}, split {shown}"

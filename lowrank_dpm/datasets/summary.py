@@ -13,10 +13,10 @@ import numpy as np
 
 from lowrank_dpm.datasets.cleaning import too_small
 from lowrank_dpm.datasets.dataset import Dataset
-from lowrank_dpm.datasets.loading import find_catalog, load_dataset
+from lowrank_dpm.datasets.loading import find_catalog, read_splits
 from lowrank_dpm.datasets.parsing import some
 from lowrank_dpm.datasets.sample import Sample
-from lowrank_dpm.datasets.splits import EVALUATION_SPLITS, TRAINING_SPLITS, WHOLE, split_kind
+from lowrank_dpm.datasets.splits import EVALUATION_SPLITS, TRAINING_SPLITS, split_kind
 from lowrank_dpm.images import ImageError, digest_of
 from lowrank_dpm.parallel.threads import map_all, usable_cores
 from lowrank_dpm.support.errors import InputError
@@ -61,11 +61,12 @@ class DatasetSummary:
 
 def summarise_dataset(path: str | PathLike[str]) -> DatasetSummary:
     """Read every split and decode every image of the data set in a folder or an annotation file."""
-    catalog = find_catalog(Path(os.path.realpath(path)))
+    path = Path(os.path.realpath(path))
+    catalog = find_catalog(path)
     splits, problems = dict[str, Dataset](), list[str]()
     for name in catalog.splits:
         try:
-            splits[name] = load_dataset(path, None if name == WHOLE else name)
+            splits[name] = read_splits(path, catalog, [name])
         except (InputError, OSError) as error:
             problems.append(str(error))
     samples = {sample.image: sample for data in splits.values() for sample in data}

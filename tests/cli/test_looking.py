@@ -56,11 +56,14 @@ def test_info_lists_each_problem_once(command, street):
     assert (ended.status, ended.err) == (0, "")
 
 
-def test_a_warning_about_the_whole_data_set_is_not_repeated_for_each_split(command):
+def test_a_warning_about_the_whole_data_set_is_not_repeated_for_each_split(command, caplog):
     Path("photos/a.txt").write_text("0 0.5 0.5 0.4 0.4")
     Path("data.yaml").write_text("{train: photos, test: photos/more, val: gone, names: [thing]}")
     ended = command("info data.yaml")
     assert ended.status == 0 and ended.err.count("splits that do not exist") == 1
+    caplog.clear()
+    assert set(dpm.summarise_dataset("data.yaml").splits) == {"train", "test"}
+    assert caplog.text.count("splits that do not exist") == 1
 
 
 def test_info_tells_what_a_folder_or_a_name_is_not(command):
