@@ -22,6 +22,10 @@ def random_image(rows, columns, seed=0):
     return np.clip(128 + 110 * sum(layers), 0, 255).astype(np.uint8)
 
 
+def in_grey(image):
+    return image.mean(axis=2, keepdims=True).astype(np.uint8).repeat(3, axis=2)
+
+
 def random_model(seed=0, windows=((4, 5), (6, 3)), parts=3, part_shape=(6, 6), **settings):
     """Scores on `random_image` spread by a few tenths around -1."""
     rng = np.random.default_rng(seed)

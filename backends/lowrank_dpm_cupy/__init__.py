@@ -99,11 +99,13 @@ class CupyEngine(Engine[DevicePyramid]):
     def _hold(self, pixels: Array | Exception) -> Item:
         if isinstance(pixels, Exception):
             return pixels
+        if (engine := self.engine_for(pixels)) is not self:
+            return engine.detect(pixels)
         passes, refined = self._planned(pixels.shape[:2])
         if len(passes) > 1 and COARSE_TO_FINE in self.searches:
             # Seeds lie in other passes than what they point to. Such large images take turns.
             with self._two_rounds:
-                return super().detect(pixels)
+                return self.search_image(pixels)
         return PlannedImage(self._device.hold(pixels), passes, refined)
 
 

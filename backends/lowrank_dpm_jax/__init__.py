@@ -28,9 +28,9 @@ class JaxEngine(PortableEngine):
         image = pixels if isinstance(pixels, jax.Array) else to_host(pixels)
         return self.backend.pyramids(image, plan)
 
-    def detect(self, pixels: Array) -> Detections:
+    def search_image(self, pixels: Array) -> Detections:
         with self.runner.turns:
-            return super().detect(pixels)
+            return super().search_image(pixels)
 
     def capacity(self, examples: int) -> int:
         """Mining gives every round another number of examples, and each would be a program."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lowrank_dpm.calibration.basis import shared_basis
 from lowrank_dpm.calibration.check import TOLERATED_LOSS, HeldOutCheck, loses_too_much, saves_time
 from lowrank_dpm.calibration.coarse_to_fine import plan_refinement, thresholds_by_score
 from lowrank_dpm.calibration.images import CalibrationImages
@@ -27,7 +28,7 @@ from lowrank_dpm.calibration.thresholds import (
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.engine.options import COARSE_TO_FINE
 from lowrank_dpm.learning.workers import Workers
-from lowrank_dpm.model import ComponentCascade, Model, Rule
+from lowrank_dpm.model import ComponentCascade, GreyWeights, Model, Rule
 
 _TRUSTED_PER_IMAGE, _TRUSTED_PER_DETECTION = 15, 10
 """Traces from few scenes, or from ones with nothing like the object, say less than their count."""
@@ -57,6 +58,10 @@ def calibrate_model(
     workers: Workers,
 ) -> Calibration:
     """Give the model cascades that protect its operating point."""
+    if model.grey is not None:
+        own = calibrate_model(replace(model, grey=None), basis, images, chosen, workers)
+        grey = calibrate_model(model.for_grey(), shared_basis(), images, chosen, workers).model
+        return own._replace(model=replace(own.model, grey=GreyWeights.of(grey)))
     floor, method = chosen.floor, chosen.method
     builder = CascadeBuilder(model, basis, images.fitted, floor, chosen.seed, workers)
     pairs = builder.trace(builder.learn_roots(chosen.rank or DEFAULT_RANK, chosen.mu))

@@ -79,6 +79,7 @@ def print_model(model: "Model") -> None:
         "box voting": "yes" if model.box_voting else "no",
         "box refiner": "no" if model.box_refiner is None else "yes",
         "colour": "yes" if model.colour else "no",
+        "weights for grey images": "yes" if model.grey else "no",
         "rivals": ", ".join(model.rivals) or "none",
         "context rescoring": "when all its labels run" if model.context else "no",
         "cell size": counted(model.cell_size, "pixel"),

@@ -47,6 +47,9 @@ def train(
     colour: Annotated[
         bool | None, typer.Option(help="Whether to use colour. Default: as the data shows.")
     ] = None,
+    grey: Annotated[
+        bool, typer.Option("--grey", help="Give a colour model further weights for grey images.")
+    ] = False,
     turns: Annotated[
         bool | None,
         typer.Option(help="Whether objects may lie any way up. Default: as the data shows."),
@@ -95,6 +98,7 @@ def train(
                 mirror=mirror,
                 tilt=tilt,
                 colour=colour,
+                grey=grey,
                 turns=turns,
                 seed=seed,
                 cache_mb=cache_mb,

@@ -157,7 +157,8 @@ class Detector:
 
     def pyramid(self, image: ImageSource) -> list[Array]:
         """The HOG levels that `detect` searches, by falling image size and rising cell size."""
-        return self._engine.levels(self._read(image))
+        pixels = self._read(image)
+        return self._engine.engine_for(pixels).levels(pixels)
 
     def _pending(self, image: ImageSource) -> Pending:
         """Files are left for threads to decode. Any other source may close once it is passed."""

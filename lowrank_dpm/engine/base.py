@@ -13,6 +13,7 @@ from array_api_compat import is_jax_array
 from lowrank_dpm.engine.boxes import BoxMaker, suppressors, voted
 from lowrank_dpm.engine.candidates import Candidates, Trace
 from lowrank_dpm.engine.detections import Detections, Survivors
+from lowrank_dpm.engine.features.grey import is_grey
 from lowrank_dpm.engine.finishing import CROP_CELL, refined, without_rivals
 from lowrank_dpm.engine.geometry import (
     Cells,
@@ -116,8 +117,10 @@ class Engine(ABC, Generic[Own]):
         models = with_usable_contexts(models)
         self.backend, self.models, self.options = backend, models, options
         self.threads = options.threads or usable_cores()
-        for model in models:
+        self._for_grey = [model.for_grey() for model in models]
+        for model in (*models, *self._for_grey):
             options.check_model(model)
+            options.search_for(model)
         self.searches = tuple(map(options.search_for, models))
         limits = options.min_size, options.max_size, options.components, options.finer_up_to
         self.scanners = [Scanner(model, *limits) for model in models]
@@ -159,8 +162,21 @@ class Engine(ABC, Generic[Own]):
 
     # Detection.
 
+    def engine_for(self, pixels: Array) -> "Engine":
+        """This one, or that of the models' weights for grey images."""
+        has_choice = any(model.grey for model in self.models)
+        return self._grey_engine if has_choice and is_grey(pixels) else self
+
+    @cached_property
+    def _grey_engine(self) -> "Engine":
+        return self.backend.compile(self._for_grey, self.options)
+
     def detect(self, pixels: Array) -> Detections:
         """The objects in one image, on all the threads."""
+        return self.engine_for(pixels).search_image(pixels)
+
+    def search_image(self, pixels: Array) -> Detections:
+        """The same with this engine's own weights, whether or not the image is grey."""
         shape, (firsts, refining, refinements) = pixels.shape[:2], zip(*self._rounds, strict=True)
         by_pass = list(self.search_passes(pixels, self._passes(shape, False), firsts, sparse=False))
         found, survivors = zip(*map(_joined, self.models, zip(*by_pass, strict=True)), strict=True)

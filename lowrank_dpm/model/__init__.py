@@ -12,7 +12,7 @@ from lowrank_dpm.model.cascade import (
 from lowrank_dpm.model.channels import CHANNELS, PADDING_CELL, TRUNCATION, mirrored, on_padding
 from lowrank_dpm.model.context import Context
 from lowrank_dpm.model.model_set import ModelSet
-from lowrank_dpm.model.structure import MAX_PART_SIDE, Component, Model
+from lowrank_dpm.model.structure import MAX_PART_SIDE, Component, GreyWeights, Model
 
 __all__ = [
     "CASCADES",
@@ -26,6 +26,7 @@ __all__ = [
     "Component",
     "ComponentCascade",
     "Context",
+    "GreyWeights",
     "Model",
     "ModelSet",
     "Rule",

@@ -1,7 +1,7 @@
 """A mixture of star-shaped deformable part models."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from os import PathLike
 from typing import Any
 
@@ -71,6 +71,20 @@ class Component(Frozen):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class GreyWeights(Frozen):
+    """The fields of a `Model` that take the place of its own on a grey image. They weigh HOG."""
+
+    components: tuple[Component, ...]
+    padding: tuple[int, int]
+    cascade: Cascade | None = None
+    box_refiner: np.ndarray | None = None
+
+    @staticmethod
+    def of(model: "Model") -> "GreyWeights":
+        return GreyWeights(model.components, model.padding, model.cascade, model.box_refiner)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Model(Frozen):
     """An immutable detector of one class. `dataclasses.replace` makes a changed copy.
 
@@ -94,6 +108,7 @@ class Model(Frozen):
         rivals: The labels that never cover the same object as this one. In one detector, a box is
             dropped if a rival scores higher on it, and over the rival's operating point.
         context: How the other labels' detections and a box's place change its score, or None.
+        grey: What a colour model uses on grey images, or None if it uses its own weights there too.
     """
 
     label: str
@@ -113,6 +128,7 @@ class Model(Frozen):
     box_refiner: np.ndarray | None = None
     rivals: tuple[str, ...] = ()
     context: Context | None = None
+    grey: GreyWeights | None = None
 
     def __post_init__(self) -> None:
         self._set("label", str(self.label))
@@ -147,6 +163,16 @@ class Model(Frozen):
             raise InputError("parts that move without limit need positive quadratic costs")
         if self.cascade is not None:
             self.cascade.check_fits([(c.window, len(c.parts)) for c in self.components])
+        if self.grey is not None:
+            self._set("grey", GreyWeights.of(self.for_grey()))
+
+    def for_grey(self) -> "Model":
+        """The model that a detector runs on grey images."""
+        if self.grey is None:
+            return self
+        own = {each.name: getattr(self.grey, each.name) for each in fields(self.grey)}
+        own["cascade"] = self.cascade and self.grey.cascade
+        return replace(self, **own, channels=HOG_CHANNELS, grey=None)
 
     @property
     def colour(self) -> bool:

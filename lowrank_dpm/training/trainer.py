@@ -1,15 +1,12 @@
 """From annotated images to calibrated models."""
 
-import logging
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Executor
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from lowrank_dpm import __version__
 from lowrank_dpm.backend import Backend
 from lowrank_dpm.calibration.basis import bases_for
 from lowrank_dpm.calibration.images import split_images
@@ -22,23 +19,16 @@ from lowrank_dpm.learning.workers import Workers
 from lowrank_dpm.model import Model, ModelSet
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.words import counted
-from lowrank_dpm.training.checkpoint import Checkpoint
-from lowrank_dpm.training.folds import choose_folds
-from lowrank_dpm.training.label_run import LabelRun
 from lowrank_dpm.training.labels import DataSource, Labels, choose_labels, joined
+from lowrank_dpm.training.learning import give_up, learn_labels
 from lowrank_dpm.training.objects import ReadableImages, TrainingSet, read_images
-from lowrank_dpm.training.problem import TrainingProblem, pose_problem
-from lowrank_dpm.training.rounds import learn
+from lowrank_dpm.training.problem import pose_problem
 from lowrank_dpm.training.settings import DEFAULT_PARTS, TrainingSettings
 from lowrank_dpm.training.trials import run_trials
-from lowrank_dpm.training.tuning import Learned, tune_boxes, tune_scores
+from lowrank_dpm.training.tuning import tune_scores
 
 MOST_LABELS = 100
 """More would not fit in a model file."""
-
-_LABELS_AT_ONCE = 7
-
-logger = logging.getLogger("lowrank_dpm")
 
 
 def train(
@@ -69,6 +59,7 @@ def train_many(
     mirror: bool = True,
     tilt: float = 0.0,
     colour: bool | None = None,
+    grey: bool | Collection[str] = False,
     turns: bool | None = None,
     seed: int = 0,
     cache_mb: float = 512,
@@ -102,6 +93,8 @@ def train_many(
             from rotated copies. Meant for roundish objects such as faces.
         colour: Whether the features have colour. None: unless the images are grey, or a trial on
             held-out images shows that colour misleads.
+        grey: Whether a colour model gets further weights, which a detector uses on grey images; or
+            a list of the labels that do. It takes about 1.7 times as long to learn such a label.
         turns: Whether an object on its side or upside down is an object too. None: if held-out
             objects look as good when they are turned.
         seed: The same data, settings and seed give the same model, on any threads or executor.
@@ -131,6 +124,7 @@ def train_many(
             f"{dataset.source}: {len(names)} labels are over the limit of {MOST_LABELS} for one "
             "file; choose or merge some"
         )
+    with_grey = _with_grey(grey, names)
     images = read_images(dataset, workers)
     training_sets = _usable_sets(images, names)
     colour, by_label = run_trials(training_sets, settings, workers)
@@ -138,7 +132,7 @@ def train_many(
         pose_problem(each, settings, colour, own)
         for each, own in zip(training_sets, by_label, strict=True)
     ]
-    learned = _learn_all(problems, checkpoint, workers)
+    learned = learn_labels(problems, with_grey, checkpoint, workers)
     models = tune_scores(sorted(learned, key=lambda each: names.index(each.model.label)))
     if cascade:
         models = list(_calibrated(models, images.data, settings.seed, workers))
@@ -159,37 +153,17 @@ def _usable_sets(images: ReadableImages, labels: Sequence[str]) -> list[Training
     fewest = FEWEST_OBJECTS if max(counts) >= FEWEST_OBJECTS else 1
     for label, count in zip(labels, counts, strict=True):
         if count < fewest:
-            _give_up(label, f"it has {counted(count, 'usable object')}, and needs {fewest}")
+            give_up(label, f"it has {counted(count, 'usable object')}, and needs {fewest}")
     return [each for each, count in zip(sets, counts, strict=True) if count >= fewest]
 
 
-def _give_up(label: str, cause: object) -> None:
-    logger.warning("%r is not learned: %s", label, cause)
-
-
-def _learn_all(
-    problems: Sequence[TrainingProblem], folder: str | PathLike[str] | None, workers: Workers
-) -> Iterator[Learned]:
-    """Labels are learned in groups, each of which shares its passes over the images."""
-    folds = choose_folds(problems[0].training_set.data, problems[0].random(4))
-    count, failures = math.ceil(len(problems) / _LABELS_AT_ONCE), dict[str, InputError]()
-    for number in range(count):
-        own = workers.naming(f"labels, group {number + 1} of {count}") if count > 1 else workers
-        runs = []
-        for problem in problems[number::count]:
-            chosen = problem.label, problem.colour, np.unique(problem.objects.turns).tolist()
-            identity = __version__, problem.training_set.digest, problem.settings, chosen
-            try:
-                runs.append(LabelRun(problem, Checkpoint(folder, identity), own))
-            except InputError as error:
-                failures[problem.label] = error
-        failures |= learn(runs, own, "Training") if runs else {}
-        if runs := [run for run in runs if run.problem.label not in failures]:
-            yield from tune_boxes(runs, folds, own)
-    if len(failures) == len(problems):
-        raise failures[problems[0].label]
-    for label, cause in failures.items():
-        _give_up(label, cause)
+def _with_grey(grey: bool | Collection[str], labels: Sequence[str]) -> Collection[str]:
+    if not isinstance(grey, Collection):
+        return labels if grey else ()
+    chosen = [grey] if isinstance(grey, str) else grey
+    if unknown := [label for label in chosen if label not in labels]:
+        raise InputError(f"grey names {unknown[0]!r}, which is not among the labels to learn")
+    return chosen
 
 
 def _calibrated(

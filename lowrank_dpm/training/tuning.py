@@ -10,7 +10,7 @@ import numpy as np
 from lowrank_dpm import __version__
 from lowrank_dpm.evaluation.mistakes import OperatingPoint
 from lowrank_dpm.learning.workers import Workers
-from lowrank_dpm.model import Model
+from lowrank_dpm.model import GreyWeights, Model
 from lowrank_dpm.training.advice import advice_for
 from lowrank_dpm.training.box_refiner import fit_box_refiner
 from lowrank_dpm.training.box_regression import fit_box_predictors
@@ -31,6 +31,7 @@ class Learned(NamedTuple):
     problem: TrainingProblem
     model: Model
     held_out: HeldOut
+    grey: "Learned | None" = None
 
 
 def tune_boxes(
@@ -66,7 +67,7 @@ def tune_scores(learned: Sequence[Learned]) -> list[Model]:
     contexts = fit_contexts([each.held_out for each in learned if each.model.label in known], known)
     rivals = find_rivals(learned[0].held_out.data, [each.model.label for each in learned])
     models = []
-    for (problem, model, held_out), threshold in zip(learned, thresholds, strict=True):
+    for (problem, model, held_out, grey), threshold in zip(learned, thresholds, strict=True):
         figures = None
         if threshold is None:
             logger.warning(
@@ -80,6 +81,10 @@ def tune_scores(learned: Sequence[Learned]) -> list[Model]:
                 model = replace(model, context=fitted.context)
                 figures["ap_in_context"] = round(fitted.ap, 3)
             model = stretched_scores(model, gain_between(threshold, common))
+            if grey and (own := choose_thresholds([grey.held_out.curve])[0]) is not None:
+                weights = GreyWeights.of(stretched_scores(grey.model, gain_between(own, common)))
+                model = replace(model, grey=weights)
+                figures["ap_without_colour"] = round(grey.held_out.ap, 3)
         record = _provenance(problem, figures)
         models.append(
             replace(model, operating_point=common, rivals=rivals[model.label], provenance=record)

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lowrank_dpm as dpm
 from lowrank_dpm.engine import SearchOptions
 from lowrank_dpm.learning import proximal
-from lowrank_dpm.model import CASCADES, Rule
+from lowrank_dpm.model import CASCADES, GreyWeights, Rule
 from lowrank_dpm.support.arrays import to_host
 from tests import naive
 from tests.backends.pruning import RULES, with_pruning_cascade
@@ -31,6 +31,7 @@ from tests.stages import (
     search_of,
 )
 from tests.synthetic import (
+    in_grey,
     random_image,
     random_model,
     with_contexts,
@@ -121,6 +122,17 @@ def test_colour_voting_refiners_and_rivals_beside_a_plain_model(backend, search)
     assert_agree(ours.detect(IMAGE), expected)
     for found in ours.detect_many([IMAGE, IMAGE]):
         assert_agree(found, expected)
+
+
+def test_weights_for_grey_images(backend):
+    both = replace(with_second_look(model()), grey=GreyWeights.of(model()))
+    ours, images = detector(backend, "neighborhood", [both], threads=2), [IMAGE, in_grey(IMAGE)]
+    alone = [detector(ORACLE, "neighborhood", [each]) for each in (both, both.for_grey())]
+    for image, oracle, found in zip(images, alone, ours.detect_many(images), strict=True):
+        expected = oracle.detect(image)
+        assert len(expected)
+        assert_agree(found, expected)
+        assert_agree(ours.detect(backend.xp.asarray(image)), expected)
 
 
 def test_context_rescoring(backend):

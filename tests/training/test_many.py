@@ -2,15 +2,17 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from PIL import Image
 
 import lowrank_dpm as dpm
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.learning.workers import Workers
-from lowrank_dpm.training import quick_cascades, trainer
+from lowrank_dpm.training import learning, quick_cascades
 from lowrank_dpm.training.objects import read_images
 from lowrank_dpm.training.settings import TrainingSettings
 from lowrank_dpm.training.trials import ALL_TURNS, UPRIGHT, run_trials
+from tests.synthetic import in_grey
 from tests.training.scenes import average_precision, file_bytes, quickly, scene, scenes
 
 pytestmark = pytest.mark.slow
@@ -63,6 +65,28 @@ def test_grey_images_get_no_colour_and_upright_objects_no_turns():
     assert trials(turned(scenes(16)))[1] == [ALL_TURNS]
 
 
+def test_weights_for_grey_images_are_learned_calibrated_and_resumed(few_rounds, tmp_path):
+    settings = QUICKLY | {"colour": True, "checkpoint": tmp_path / "states"}
+    plain = dpm.train_many(twins(6), **settings)
+    models = dpm.train_many(twins(6), grey=["red"], **settings)
+    assert models["green"].grey is None and not models["red"].for_grey().colour
+    assert_array_equal(models["red"].components[0].root, plain["red"].components[0].root)
+    again = dpm.train_many(twins(6), grey=["red"], **settings)
+    assert file_bytes(again, tmp_path) == file_bytes(models, tmp_path)
+
+    model = quickly(scenes(8), colour=True, grey=True, cascade=True)
+    assert model.for_grey().cascade is not None
+    assert model.provenance["training"]["held_out"]["ap_without_colour"] > 0.9
+    new = scenes(4, 50)
+    grey = dpm.Dataset([in_grey(each.image) for each in new], [each.boxes for each in new])
+    assert dpm.evaluate(dpm.Detector(model), grey).operating_points["emblem"].f1 == 1
+
+
+def test_grey_must_name_labels_that_are_learned():
+    with pytest.raises(ValueError, match="grey names 'blue'"):
+        dpm.train_many(twins(1), grey=["blue"])
+
+
 def test_with_turns_upright_examples_find_objects_any_way_up(few_rounds):
     model = quickly(scenes(3), turns=True, components=4)
     assert model.provenance["training"]["settings"]["turns"]
@@ -76,7 +100,7 @@ def test_a_label_learns_the_same_whatever_is_learned_beside_it(few_rounds, monke
     reads, read = [], Sample.read
     monkeypatch.setattr(Sample, "read", lambda sample: reads.append(1) or read(sample))
     together, shared_reads = dpm.train_many(twins(5), **QUICKLY), len(reads)
-    monkeypatch.setattr(trainer, "_LABELS_AT_ONCE", 1)
+    monkeypatch.setattr(learning, "_LABELS_AT_ONCE", 1)
     apart = dpm.train_many(twins(5), **QUICKLY | {"threads": 2})
     assert file_bytes(together, tmp_path) == file_bytes(apart, tmp_path)
     assert shared_reads < len(reads) - shared_reads

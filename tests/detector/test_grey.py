@@ -1,0 +1,70 @@
+"""A colour model's weights for grey images."""
+
+import io
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+import lowrank_dpm as dpm
+from lowrank_dpm.engine.features.grey import is_grey
+from lowrank_dpm.images import read_image
+from lowrank_dpm.model import GreyWeights
+from tests.model_files import assert_same
+from tests.stages import assert_same_detections
+from tests.synthetic import in_grey, random_image, random_model, with_open_cascade, with_second_look
+
+IMAGE = random_image(83, 101)
+COLOURED = with_second_look(with_open_cascade(random_model(operating_point=-1)))
+PLAIN = with_open_cascade(random_model(1, [(5, 4), (3, 7)], operating_point=-1, box_voting=True))
+BOTH = replace(COLOURED, grey=GreyWeights.of(PLAIN))
+
+
+@given(st.integers(1, 200), st.integers(1, 200), st.integers(0, 99))
+def test_a_grey_image_is_grey_at_any_size_and_with_a_codecs_noise(rows, columns, seed):
+    rng = np.random.default_rng(seed)
+    grey = rng.integers(4, 252, (rows, columns, 1))
+    assert is_grey((grey + rng.integers(-4, 5, (rows, columns, 3))).astype(np.uint8))
+    assert not is_grey((grey % 200 + np.roll([20, 0, 0], seed)).astype(np.uint8))
+
+
+def test_a_grey_jpeg_with_a_coloured_time_stamp_is_grey():
+    image, file = in_grey(random_image(240, 320)), io.BytesIO()
+    image[:10, :60] = (255, 200, 0)
+    Image.fromarray(image).save(file, "JPEG", quality=60)
+    assert is_grey(read_image(Image.open(file))) and not is_grey(IMAGE)
+
+
+def test_each_image_gets_the_weights_that_suit_it():
+    images, detector = [IMAGE, in_grey(IMAGE)] * 2, pickle.loads(pickle.dumps(dpm.Detector(BOTH)))
+    alone = [dpm.Detector(COLOURED), dpm.Detector(PLAIN)] * 2
+    for image, own, found in zip(images, alone, detector.detect_many(images), strict=True):
+        expected = own.detect(image)
+        assert len(expected)
+        assert_same_detections(found, expected, 0)
+        assert_same_detections(detector.detect(image), expected, 0)
+        assert_array_equal(detector.pyramid(image)[0], own.pyramid(image)[0])
+
+
+def test_a_changed_copy_is_changed_for_grey_images_too():
+    changes = {"label": "other", "operating_point": -0.8, "overlap": 0.1, "cascade": None}
+    assert_same(replace(BOTH, **changes).for_grey(), replace(PLAIN, **changes))
+
+
+def test_they_are_saved_and_checked(tmp_path):
+    BOTH.save(tmp_path / "both.npz")
+    loaded = dpm.load_model(tmp_path / "both.npz")
+    assert_same(loaded.for_grey(), PLAIN)
+    assert_same(replace(loaded, grey=None), COLOURED)
+    with pytest.raises(ValueError, match="the cascade is for windows"):
+        replace(BOTH, grey=replace(BOTH.grey, cascade=COLOURED.cascade))
+
+
+def test_a_search_that_they_cannot_serve_is_refused_before_any_image():
+    with pytest.raises(ValueError, match="not calibrated"):
+        dpm.Detector(replace(BOTH, grey=replace(BOTH.grey, cascade=None)), search="cascade")
