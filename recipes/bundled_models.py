@@ -26,7 +26,8 @@ _INRIA_PERSON, _INRIA_CROP = (28, 32, 68, 128), (0, 0, 96, 160)
 
 
 def voc_objects(voc: dpm.Dataset, _: argparse.Namespace) -> Recipe:
-    return list(voc), voc.source, {"colour": True}
+    """The two labels that have names of their own are for grey cameras too."""
+    return list(voc), voc.source, {"colour": True, "grey": ["car", "person"]}
 
 
 def face(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
@@ -55,7 +56,7 @@ def pedestrian(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
     empty = sorted((folders.inria / "Train/neg").glob("*.[jp][pn]g"))
     samples += [Sample.of(path, path.name, []) for path in empty]
     source = f"{voc.source}, whole upright people; INRIA person, training crops and negatives"
-    return samples, source, {"components": 1, "window_cells": 105, "c": 0.002}
+    return samples, source, {"components": 1, "window_cells": 105, "c": 0.002, "grey": True}
 
 
 RECIPES = {

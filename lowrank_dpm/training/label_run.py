@@ -43,13 +43,7 @@ logger = logging.getLogger("lowrank_dpm")
 class LabelRun:
     """A label's mixture, and the examples that wait to be added to it."""
 
-    def __init__(
-        self,
-        problem: TrainingProblem,
-        checkpoint: Checkpoint,
-        workers: Workers,
-        start: TrainingState | None = None,
-    ) -> None:
+    def __init__(self, problem: TrainingProblem, checkpoint: Checkpoint, workers: Workers) -> None:
         self.problem, self.checkpoint, self._data = problem, checkpoint, problem.training_set.data
         self._order = problem.random(0).permutation(len(self._data))
         # Half of the cache at most is for positives, and a quarter for negatives not yet solved.
@@ -61,7 +55,7 @@ class LabelRun:
         self._fresh = 0
         self._mining_model: Model | None = None
 
-        self.state = checkpoint.load() or start or self._start(workers)
+        self.state = checkpoint.load() or self._start(workers)
         groups, rng = self.state.groups, problem.random(1)
         self._copies = all_copies(problem.objects, groups, problem.settings, rng)
 

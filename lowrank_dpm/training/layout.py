@@ -22,7 +22,7 @@ _SHORTEST_SIDE = 3
 _UNDERSIZED_SHARE = 0.15
 _UNSEEN_SHARE, _STILL_FOUND = 0.01, 1.5
 """All but this share of the objects get a window of at most so many times their area."""
-_MANY_IMAGES = 1000
+MANY_IMAGES = 1000
 """So many always have some objects that are tiny, and finding those would slow every search."""
 _ENLARGEMENTS = (1.2, 4.0)
 """An object that needs less than the first still overlaps a window well enough to be found."""
@@ -86,7 +86,7 @@ def choose_enlargement(
     most, nearly_all = np.quantile(
         excess, (1 - _UNDERSIZED_SHARE, 1 - _UNSEEN_SHARE), method="lower"
     )
-    needed = math.sqrt(most if images >= _MANY_IMAGES else max(most, nearly_all / _STILL_FOUND))
+    needed = math.sqrt(most if images >= MANY_IMAGES else max(most, nearly_all / _STILL_FOUND))
     # The detector must accept the largest image, however it rounds to a level.
     room = 2.0 ** math.floor(math.log2(MAX_PIXELS / most_pixels) / 2)
     return 1.0 if needed < _ENLARGEMENTS[0] else round(min(needed, room, _ENLARGEMENTS[1]), 2)

@@ -13,7 +13,6 @@ from lowrank_dpm.learning.workers import Workers
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.training.checkpoint import Checkpoint
 from lowrank_dpm.training.folds import choose_folds
-from lowrank_dpm.training.grey import without_colour
 from lowrank_dpm.training.label_run import LabelRun
 from lowrank_dpm.training.problem import TrainingProblem
 from lowrank_dpm.training.rounds import learn
@@ -38,42 +37,37 @@ def learn_labels(
     count, failures = math.ceil(len(problems) / _LABELS_AT_ONCE), dict[str, InputError]()
     for number in range(count):
         own = workers.naming(f"labels, group {number + 1} of {count}") if count > 1 else workers
-        runs = []
-        for problem in problems[number::count]:
-            try:
-                runs.append(LabelRun(problem, Checkpoint(folder, _identity(problem)), own))
-            except InputError as error:
-                failures[problem.label] = error
-        failures |= learn(runs, own, "Training") if runs else {}
-        if runs := [run for run in runs if run.problem.label not in failures]:
-            learned = tune_boxes(runs, folds, own)
-            runs = [run for run in runs if run.problem.colour and run.problem.label in grey]
-            colourless = _learn_without_colour(runs, folds, folder, own) if runs else {}
-            yield from (each._replace(grey=colourless.get(each.model.label)) for each in learned)
+        learned, failed = _learn_group(problems[number::count], folds, folder, own)
+        failures |= failed
+        colourless = [
+            replace(each.problem, colour=False)
+            for each in learned.values()
+            if each.problem.colour and each.problem.label in grey
+        ]
+        for_grey, _ = _learn_group(colourless, folds, folder, workers.naming("grey images"))
+        yield from (each._replace(grey=for_grey.get(label)) for label, each in learned.items())
     if len(failures) == len(problems):
         raise failures[problems[0].label]
     for label, cause in failures.items():
         give_up(label, cause)
 
 
-def _learn_without_colour(
-    finished: Sequence[LabelRun], folds: Sequence[np.ndarray], folder: Folder, workers: Workers
-) -> dict[str, Learned]:
-    runs = [
-        LabelRun(
-            replace(run.problem, colour=False),
-            Checkpoint(folder, (_identity(run.problem), "grey")),
-            workers,
-            without_colour(run.state),
-        )
-        for run in finished
-    ]
-    for error in learn(runs, workers, "Training for grey images").values():
-        raise error
-    return {each.model.label: each for each in tune_boxes(runs, folds, workers)}
-
-
-def _identity(problem: TrainingProblem) -> object:
-    """All that decides a label's weights."""
-    chosen = problem.label, problem.colour, np.unique(problem.objects.turns).tolist()
-    return __version__, problem.training_set.digest, problem.settings, chosen
+def _learn_group(
+    problems: Sequence[TrainingProblem],
+    folds: Sequence[np.ndarray],
+    folder: Folder,
+    workers: Workers,
+) -> tuple[dict[str, Learned], dict[str, InputError]]:
+    """By label, what was learned and why the rest was not."""
+    runs, failures = [], {}
+    for problem in problems:
+        chosen = problem.label, problem.colour, np.unique(problem.objects.turns).tolist()
+        identity = __version__, problem.training_set.digest, problem.settings, chosen
+        try:
+            runs.append(LabelRun(problem, Checkpoint(folder, identity), workers))
+        except InputError as error:
+            failures[problem.label] = error
+    failures |= learn(runs, workers, "Training") if runs else {}
+    runs = [run for run in runs if run.problem.label not in failures]
+    learned = tune_boxes(runs, folds, workers) if runs else []
+    return {each.problem.label: each for each in learned}, failures

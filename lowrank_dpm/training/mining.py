@@ -22,6 +22,8 @@ better spent on other images."""
 BACKGROUND_OVERLAP = 0.4
 """A window that overlaps every object less than this is background. With less, nothing would teach
 a model that a box of twice an object's size is wrong."""
+CLEAR_BACKGROUND_OVERLAP = 0.3
+"""The same for a model that could not tell such near misses from objects."""
 
 THRESHOLD = -1.02
 """A little under the margin, since the next solution will move some scores up."""
@@ -37,6 +39,7 @@ class Quota(NamedTuple):
     search: MixtureSearch
     most: int
     at_random: bool = False
+    overlap: float = BACKGROUND_OVERLAP
 
 
 class Visit(NamedTuple):
@@ -87,7 +90,7 @@ def _in_tile(quota: Quota, visit: Visit, tile: _Tile, image: PreparedImage) -> B
         whole, rng = (clipped == windows).all(axis=1), np.random.default_rng(visit.seed)
         found = found._replace(scores=_by_position(found, rng.random(len(whole))) + whole)
     annotated, _ = clip(own.boxes - (tile.left, tile.top) * 2, image.shape)
-    usable = np.flatnonzero(inside & _is_background(clipped, annotated, own))
+    usable = np.flatnonzero(inside & _is_background(clipped, annotated, own, quota.overlap))
     found = found.where(usable[_varied(search, found.where(usable), quota.most)])
     place = np.tile((visit.image, visit.turns, tile.top, tile.left), (len(found.scores), 1))
     keys = np.column_stack([place, *found[:3], found.components % search.sides])
@@ -117,8 +120,10 @@ def _tiles(shape: tuple[int, int], finest: int, seed: tuple[int, int]) -> Iterat
         yield _Tile(top, left, rows, columns, steps)
 
 
-def _is_background(windows: np.ndarray, annotated: np.ndarray, sample: Sample) -> np.ndarray:
-    apart = best_overlaps(windows, annotated)[1] < BACKGROUND_OVERLAP
+def _is_background(
+    windows: np.ndarray, annotated: np.ndarray, sample: Sample, overlap: float
+) -> np.ndarray:
+    apart = best_overlaps(windows, annotated)[1] < overlap
     return apart & ~in_regions(windows, annotated[sample.ignore])
 
 

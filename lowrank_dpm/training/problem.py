@@ -8,6 +8,7 @@ import numpy as np
 from lowrank_dpm.model import Model
 from lowrank_dpm.training.components import assemble
 from lowrank_dpm.training.layout import (
+    MANY_IMAGES,
     Grouping,
     Window,
     choose_enlargement,
@@ -56,6 +57,15 @@ class TrainingProblem:
     @property
     def c(self) -> float:
         return self.settings.c_for(self.object_count)
+
+    @property
+    def is_hard(self) -> bool:
+        """Whether gradients alone must tell objects from the background of very many images.
+
+        Such a model gains from more early rounds, and loses from near misses as negatives. With
+        colour neither matters, and a small set needs the near misses.
+        """
+        return not self.colour and len(self.training_set.data) >= MANY_IMAGES
 
     def model(self, learners: Sequence[Learner]) -> Model:
         components = [learner.component for learner in learners]

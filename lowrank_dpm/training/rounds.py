@@ -14,7 +14,12 @@ from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.training.copies import Copies
 from lowrank_dpm.training.label_run import LabelRun
 from lowrank_dpm.training.latent import latent_examples
-from lowrank_dpm.training.mining import Quota, hard_negatives
+from lowrank_dpm.training.mining import (
+    BACKGROUND_OVERLAP,
+    CLEAR_BACKGROUND_OVERLAP,
+    Quota,
+    hard_negatives,
+)
 from lowrank_dpm.training.mixture_search import mixture_searches
 from lowrank_dpm.training.schedule import Round, image_work, plan_rounds
 
@@ -28,7 +33,9 @@ class _Loop:
     def __init__(self, runs: Sequence[LabelRun], workers: Workers, task: str) -> None:
         self._runs, self._workers, self._task = runs, workers, task
         self._data, self._settings = runs[0].problem.training_set.data, runs[0].problem.settings
-        self._rounds = plan_rounds(len(self._data), self._settings.parts > 0)
+        is_hard = runs[0].problem.is_hard
+        self._rounds = plan_rounds(len(self._data), self._settings.parts > 0, is_hard)
+        self._overlap = CLEAR_BACKGROUND_OVERLAP if is_hard else BACKGROUND_OVERLAP
         self._failures: dict[str, InputError] = {}
         self._active: list[LabelRun] = []
         self._total = sum(self._work(run, self._rounds) for run in runs)
@@ -95,7 +102,12 @@ class _Loop:
         models = [run.mining_model(left, self._workers) for run in runs]
         searches = mixture_searches(models, self._settings.mirror, self._workers.backend)
         quotas = [
-            Quota(search, run.negatives_per_image(count), not search.model.components[0].root.any())
+            Quota(
+                search,
+                run.negatives_per_image(count),
+                not search.model.components[0].root.any(),
+                self._overlap,
+            )
             for run, search in zip(runs, searches, strict=True)
         ]
         visits = map(runs[0].visit, range(first, first + left))

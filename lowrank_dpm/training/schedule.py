@@ -34,12 +34,23 @@ class Round(NamedTuple):
         return self.positives == sys.maxsize
 
 
-def plan_rounds(images: int, has_parts: bool) -> list[Round]:
-    rounds = [Round(0, (20,))]
-    rounds += [Round(600, (20, 40), own_group=True)] * 2 + [Round(1000, (30, 60))]
-    if has_parts:
-        rounds.append(Round(1000, (40, 30, 40), True, stiffness=0.04))
-        rounds += [Round(1000, (30, 60), True, stiffness=each) for each in (0.022, 0.01, 0.0)]
+_BRIEF = (
+    *[Round(600, (20, 40), own_group=True)] * 2,
+    Round(1000, (30, 60)),
+    Round(1000, (40, 30, 40), True, stiffness=0.04),
+    *(Round(1000, (30, 60), True, stiffness=each) for each in (0.022, 0.01, 0.0)),
+)
+_THOROUGH = (
+    *[Round(1200, (30, 90), own_group=True)] * 3,
+    Round(1200, (60, 120)),
+    Round(1500, (100, 30, 60), True, stiffness=0.04),
+    *(Round(1500, (60, 120), True, stiffness=each) for each in (0.025, 0.018, 0.012, 0.006, 0.0)),
+)
+
+
+def plan_rounds(images: int, has_parts: bool, thorough: bool = False) -> list[Round]:
+    early = _THOROUGH if thorough else _BRIEF
+    rounds = [Round(0, (20,)), *(each for each in early if has_parts or not each.has_parts)]
     visits = min(max(images, _LEAST_VISITS), _MOST_VISITS)
     for positives, shares in ((3000, (0.05, 0.1, 0.15)), (sys.maxsize, (0.2, 0.25, 0.25))):
         batches = tuple(math.ceil(share * visits) for share in shares)

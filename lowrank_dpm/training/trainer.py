@@ -94,7 +94,7 @@ def train_many(
         colour: Whether the features have colour. None: unless the images are grey, or a trial on
             held-out images shows that colour misleads.
         grey: Whether a colour model gets further weights, which a detector uses on grey images; or
-            a list of the labels that do. It takes about 1.7 times as long to learn such a label.
+            a list of the labels that do. Such a label is learned twice, with colour and without.
         turns: Whether an object on its side or upside down is an object too. None: if held-out
             objects look as good when they are turned.
         seed: The same data, settings and seed give the same model, on any threads or executor.

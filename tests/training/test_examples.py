@@ -159,9 +159,9 @@ def test_box_regression_sees_what_the_predictor_is_given(favoured):
     np.testing.assert_allclose(row[-4:] - COMPONENTS[0].box_predictor @ row[:-4], errors, atol=1e-9)
 
 
-def negatives(sample, search=SEARCH, turns=0, most=3000):
+def negatives(sample, search=SEARCH, turns=0, most=3000, **rule):
     visit = mining.Visit(sample, 0, 0, turns, (0, 0))
-    return mining.hard_negatives([mining.Quota(search, most, at_random=True)], visit)[0]
+    return mining.hard_negatives([mining.Quota(search, most, at_random=True, **rule)], visit)[0]
 
 
 def windows_of(batches):
@@ -181,6 +181,12 @@ def test_negatives_avoid_objects_and_ignored_regions(turns):
     windows = clip(windows, np.rot90(IMAGE, turns).shape[:2])[0]
     assert 0.35 < iou(windows, boxes[:1]).max() < mining.BACKGROUND_OVERLAP == 0.4
     assert 0.4 < coverage(windows, boxes[1:]).max() < 0.5
+
+
+def test_near_misses_can_be_left_out_of_the_negatives():
+    boxes = np.array([(10, 20, 60, 65)], float)
+    found = negatives(Sample.of(IMAGE, "", boxes), overlap=mining.CLEAR_BACKGROUND_OVERLAP)
+    assert 0.25 < iou(clip(windows_of(found), IMAGE.shape[:2])[0], boxes).max() < 0.3
 
 
 def test_a_large_image_is_mined_at_every_scale_in_small_tiles(monkeypatch):

@@ -84,7 +84,8 @@ def test_a_sample_of_copies_repeats_no_object_before_it_has_them_all(most, mirro
 
 
 @pytest.mark.parametrize("images", [1, 300, 5011, 12_000])
-def test_the_last_rounds_see_every_image_and_copy(images):
-    rounds = plan_rounds(images, has_parts=True)
+@pytest.mark.parametrize("thorough", [False, True])
+def test_the_last_rounds_see_every_image_and_copy(images, thorough):
+    rounds = plan_rounds(images, has_parts=True, thorough=thorough)
     assert sum(sum(each.batches) for each in rounds[-2:]) >= images
     assert rounds[-1].is_last and rounds[-1].stiffness == 0

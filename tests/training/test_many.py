@@ -8,7 +8,7 @@ from PIL import Image
 import lowrank_dpm as dpm
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.learning.workers import Workers
-from lowrank_dpm.training import learning, quick_cascades
+from lowrank_dpm.training import learning, problem, quick_cascades, rounds
 from lowrank_dpm.training.objects import read_images
 from lowrank_dpm.training.settings import TrainingSettings
 from lowrank_dpm.training.trials import ALL_TURNS, UPRIGHT, run_trials
@@ -78,8 +78,28 @@ def test_weights_for_grey_images_are_learned_calibrated_and_resumed(few_rounds, 
     assert model.for_grey().cascade is not None
     assert model.provenance["training"]["held_out"]["ap_without_colour"] > 0.9
     new = scenes(4, 50)
-    grey = dpm.Dataset([in_grey(each.image) for each in new], [each.boxes for each in new])
+    images = [in_grey(each.image) for each in new]
+    grey = dpm.Dataset(images, [each.boxes for each in new], "emblem")
     assert dpm.evaluate(dpm.Detector(model), grey).operating_points["emblem"].f1 == 1
+
+
+@pytest.mark.parametrize(
+    ("colour", "many", "rounds_and_overlap"),
+    [(False, 3, (13, 0.3)), (False, 4, (10, 0.4)), (True, 3, (10, 0.4))],
+)
+def test_many_images_without_colour_get_more_rounds_and_no_near_misses(
+    monkeypatch, colour, many, rounds_and_overlap
+):
+    def first_mining(quotas, visit):
+        raise KeyboardInterrupt(len(planned), quotas[0].overlap)
+
+    planned, plan = [], rounds.plan_rounds
+    monkeypatch.setattr(problem, "MANY_IMAGES", many)
+    monkeypatch.setattr(rounds, "plan_rounds", lambda *how: planned.extend(plan(*how)) or planned)
+    monkeypatch.setattr(rounds, "hard_negatives", first_mining)
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        quickly(scenes(3), colour=colour)
+    assert stopped.value.args == rounds_and_overlap
 
 
 def test_grey_must_name_labels_that_are_learned():
