@@ -15,6 +15,7 @@ from lowrank_dpm.training.layout import (
     choose_windows,
     group_objects,
 )
+from lowrank_dpm.training.mining import BACKGROUND_OVERLAP, CLEAR_BACKGROUND_OVERLAP
 from lowrank_dpm.training.mixture import Learner
 from lowrank_dpm.training.mixture_search import MixtureSearch, mixture_searches
 from lowrank_dpm.training.objects import Objects, TrainingSet
@@ -62,10 +63,15 @@ class TrainingProblem:
     def is_hard(self) -> bool:
         """Whether gradients alone must tell objects from the background of very many images.
 
-        Such a model gains from more early rounds, and loses from near misses as negatives. With
-        colour neither matters, and a small set needs the near misses.
+        Only such a model gains from more early rounds.
         """
         return not self.colour and len(self.training_set.data) >= MANY_IMAGES
+
+    @property
+    def background_overlap(self) -> float:
+        """Where shapes vary, a near miss of one object looks like the whole of another."""
+        is_ambiguous = self.is_hard and self.grouping.by == "shape"
+        return CLEAR_BACKGROUND_OVERLAP if is_ambiguous else BACKGROUND_OVERLAP
 
     def model(self, learners: Sequence[Learner]) -> Model:
         components = [learner.component for learner in learners]

@@ -15,8 +15,6 @@ from lowrank_dpm.training.copies import Copies
 from lowrank_dpm.training.label_run import LabelRun
 from lowrank_dpm.training.latent import latent_examples
 from lowrank_dpm.training.mining import (
-    BACKGROUND_OVERLAP,
-    CLEAR_BACKGROUND_OVERLAP,
     Quota,
     hard_negatives,
 )
@@ -35,7 +33,6 @@ class _Loop:
         self._data, self._settings = runs[0].problem.training_set.data, runs[0].problem.settings
         is_hard = runs[0].problem.is_hard
         self._rounds = plan_rounds(len(self._data), self._settings.parts > 0, is_hard)
-        self._overlap = CLEAR_BACKGROUND_OVERLAP if is_hard else BACKGROUND_OVERLAP
         self._failures: dict[str, InputError] = {}
         self._active: list[LabelRun] = []
         self._total = sum(self._work(run, self._rounds) for run in runs)
@@ -106,7 +103,7 @@ class _Loop:
                 search,
                 run.negatives_per_image(count),
                 not search.model.components[0].root.any(),
-                self._overlap,
+                run.problem.background_overlap,
             )
             for run, search in zip(runs, searches, strict=True)
         ]
