@@ -22,7 +22,6 @@ Recipe = tuple[list[Sample], str, dict[str, Any]]
 """The images, where they are from, and the settings of `train_many`."""
 
 _DRAWN_IMAGES = 240
-_INRIA_PERSON, _INRIA_CROP = (28, 32, 68, 128), (0, 0, 96, 160)
 
 
 def voc_objects(voc: dpm.Dataset, _: argparse.Namespace) -> Recipe:
@@ -40,7 +39,10 @@ def face(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
 
 
 def pedestrian(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
-    """Whole, upright people. The others are neither positives nor background."""
+    """Whole, upright people. The others are neither positives nor background.
+
+    INRIA's crops of people are left out: they are too small to show the parts any detail.
+    """
 
     def upright(sample: Sample) -> Sample:
         width, height = (sample.boxes[:, 2:] - sample.boxes[:, :2]).T
@@ -48,14 +50,10 @@ def pedestrian(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
         labels = np.full(len(whole), "pedestrian")
         return Sample.of(sample.image, sample.name, sample.boxes, labels=labels, ignore=~whole)
 
-    # Every second crop mirrors the one before. Others may stand beside the person in the middle.
-    crops = sorted((folders.inria / "96X160H96/Train/pos").glob("*.png"))[::2]
-    boxes = {"boxes": [_INRIA_PERSON, _INRIA_CROP], "labels": "pedestrian", "ignore": [False, True]}
     samples = [upright(sample.only("person")) for sample in voc]
-    samples += [Sample.of(path, path.name, **boxes) for path in crops]
     empty = sorted((folders.inria / "Train/neg").glob("*.[jp][pn]g"))
     samples += [Sample.of(path, path.name, []) for path in empty]
-    source = f"{voc.source}, whole upright people; INRIA person, training crops and negatives"
+    source = f"{voc.source}, whole upright people; INRIA person, training negatives"
     return samples, source, {"components": 1, "window_cells": 105, "c": 0.002, "grey": True}
 
 
