@@ -81,6 +81,8 @@ class GreyWeights(Frozen):
 
     @staticmethod
     def of(model: "Model") -> "GreyWeights":
+        if model.colour:
+            raise InputError(f"{model.label!r} sees colour, so its weights are not for grey images")
         return GreyWeights(model.components, model.padding, model.cascade, model.box_refiner)
 
 

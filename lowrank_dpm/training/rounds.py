@@ -14,10 +14,7 @@ from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.training.copies import Copies
 from lowrank_dpm.training.label_run import LabelRun
 from lowrank_dpm.training.latent import latent_examples
-from lowrank_dpm.training.mining import (
-    Quota,
-    hard_negatives,
-)
+from lowrank_dpm.training.mining import Quota, hard_negatives
 from lowrank_dpm.training.mixture_search import mixture_searches
 from lowrank_dpm.training.schedule import Round, image_work, plan_rounds
 

@@ -1,5 +1,6 @@
 """From annotated images to calibrated models."""
 
+import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Executor
 from os import PathLike
@@ -29,6 +30,8 @@ from lowrank_dpm.training.tuning import tune_scores
 
 MOST_LABELS = 100
 """More would not fit in a model file."""
+
+logger = logging.getLogger("lowrank_dpm")
 
 
 def train(
@@ -134,6 +137,9 @@ def train_many(
     ]
     learned = learn_labels(problems, with_grey, checkpoint, workers)
     models = tune_scores(sorted(learned, key=lambda each: names.index(each.model.label)))
+    for model in models:
+        if model.colour and model.label in with_grey and model.grey is None:
+            logger.warning("%r was not learned for grey images: it needs its colour", model.label)
     if cascade:
         models = list(_calibrated(models, images.data, settings.seed, workers))
     return ModelSet(tuple(models))

@@ -61,6 +61,8 @@ def test_they_are_saved_and_checked(tmp_path):
     loaded = dpm.load_model(tmp_path / "both.npz")
     assert_same(loaded.for_grey(), PLAIN)
     assert_same(replace(loaded, grey=None), COLOURED)
+    with pytest.raises(ValueError, match="sees colour"):
+        GreyWeights.of(COLOURED)
     with pytest.raises(ValueError, match="the cascade is for windows"):
         replace(BOTH, grey=replace(BOTH.grey, cascade=COLOURED.cascade))
 

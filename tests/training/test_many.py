@@ -8,7 +8,9 @@ from PIL import Image
 import lowrank_dpm as dpm
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.learning.workers import Workers
+from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.training import learning, problem, quick_cascades, rounds
+from lowrank_dpm.training.label_run import LabelRun
 from lowrank_dpm.training.objects import read_images
 from lowrank_dpm.training.settings import TrainingSettings
 from lowrank_dpm.training.trials import ALL_TURNS, UPRIGHT, run_trials
@@ -100,6 +102,17 @@ def test_many_images_without_colour_get_more_rounds_and_no_near_misses(
     with pytest.raises(KeyboardInterrupt) as stopped:
         quickly(scenes(3), colour=colour)
     assert stopped.value.args == rounds_and_overlap
+
+
+def test_a_label_that_cannot_be_learned_for_grey_images_is_named(few_rounds, monkeypatch, caplog):
+    def in_colour_only(problem, *arguments):
+        if not problem.colour:
+            raise InputError("there is nothing to learn")
+        return LabelRun(problem, *arguments)
+
+    monkeypatch.setattr(learning, "LabelRun", in_colour_only)
+    assert quickly(scenes(5), colour=True, grey=True, parts=0).grey is None
+    assert caplog.messages == ["'emblem' was not learned for grey images: it needs its colour"]
 
 
 def test_grey_must_name_labels_that_are_learned():
