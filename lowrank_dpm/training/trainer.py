@@ -100,7 +100,8 @@ def train_many(
             a list of the labels that do. Such a label is learned twice, with colour and without.
         turns: Whether an object on its side or upside down is an object too. None: if held-out
             objects look as good when they are turned.
-        seed: The same data, settings and seed give the same model, on any threads or executor.
+        seed: The same data, settings and seed give the same model on one kind of processor,
+            whatever the threads or executor.
         cache_mb: The limit in megabytes on each label's training examples in memory. At most
             7 labels are learned at a time.
         cascade: Whether to calibrate the fast searches at the end.
