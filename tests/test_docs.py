@@ -13,8 +13,8 @@ import typer
 
 import lowrank_dpm
 from lowrank_dpm.cli.app import app, run
-from lowrank_dpm.cli.inputs import SAMPLE
 from lowrank_dpm.images import read_image
+from lowrank_dpm.jobs.sources import SAMPLE
 from lowrank_dpm.training import rounds
 from tests.clips import write_clip
 from tests.street import write_voc

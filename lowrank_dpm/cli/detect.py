@@ -9,9 +9,10 @@ from typing import Annotated, Literal
 import typer
 
 from lowrank_dpm.cli import options
-from lowrank_dpm.cli.messages import say
+from lowrank_dpm.cli.messages import complain, say
 from lowrank_dpm.cli.options import argument, executor_at, option
 from lowrank_dpm.cli.progress import showing_progress
+from lowrank_dpm.cli.signals import accept_signal, signals_held
 from lowrank_dpm.support.errors import InputError
 
 
@@ -77,12 +78,12 @@ def detect(
     are processed, and the exit status is 1.
     """
     from lowrank_dpm import Detector
-    from lowrank_dpm.cli import copies
-    from lowrank_dpm.cli.batch import Batch
-    from lowrank_dpm.cli.inputs import SAMPLE, find_sources
-    from lowrank_dpm.cli.marks import earlier_outputs
-    from lowrank_dpm.cli.piped import forget_standard_input
-    from lowrank_dpm.cli.results import results_writer
+    from lowrank_dpm.jobs import copies
+    from lowrank_dpm.jobs.batch import Batch
+    from lowrank_dpm.jobs.files.marks import earlier_outputs
+    from lowrank_dpm.jobs.piped import forget_standard_input
+    from lowrank_dpm.jobs.results.writing import results_writer
+    from lowrank_dpm.jobs.sources import SAMPLE, find_sources
     from lowrank_dpm.model.loading import model_file
     from lowrank_dpm.parallel.threads import usable_cores
 
@@ -116,7 +117,17 @@ def detect(
         if not inputs:
             say("No input was given, so this is the sample image of an astronaut.")
         with executor_at(scheduler) as executor, showing_progress() as progress, writer as write:
-            batch = Batch(detector, write, outputs, progress, executor, threads)
+            batch = Batch(
+                detector,
+                write,
+                outputs,
+                progress,
+                executor,
+                threads,
+                complain,
+                signals_held,
+                accept_signal,
+            )
             batch.run(sources)
     if batch.failures:
         if len(sources) > 1:

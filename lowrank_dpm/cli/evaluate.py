@@ -11,7 +11,6 @@ import typer
 from lowrank_dpm.cli import options
 from lowrank_dpm.cli.messages import print_table, print_text, say
 from lowrank_dpm.cli.options import executor_at, option
-from lowrank_dpm.cli.outputs import check_output
 from lowrank_dpm.cli.progress import showing_progress
 from lowrank_dpm.support.words import counted
 
@@ -58,9 +57,10 @@ def evaluate(
     Without --split, the data's test or else validation split is used.
     """
     from lowrank_dpm import Detector, evaluation
-    from lowrank_dpm.cli.review import MistakeDrawings
     from lowrank_dpm.datasets import EVALUATION_SPLITS, load_dataset
     from lowrank_dpm.evaluation.plotting import is_plot
+    from lowrank_dpm.jobs.files.checks import check_output
+    from lowrank_dpm.jobs.review_folder import MistakeDrawings
     from lowrank_dpm.model.loading import model_file
 
     subset = options.parse_components(components)

@@ -11,7 +11,6 @@ from lowrank_dpm.cli import options
 from lowrank_dpm.cli.describing import print_training
 from lowrank_dpm.cli.messages import print_text, say
 from lowrank_dpm.cli.options import argument, executor_at, option
-from lowrank_dpm.cli.outputs import check_model_output, make_folder
 from lowrank_dpm.cli.progress import showing_progress
 
 
@@ -77,6 +76,7 @@ def train(
     """
     from lowrank_dpm import training
     from lowrank_dpm.datasets import TRAINING_SPLITS, load_dataset
+    from lowrank_dpm.jobs.files.checks import check_model_output, make_folder
     from lowrank_dpm.training.checkpoint import CheckpointFolder
     from lowrank_dpm.training.labels import joined
 
@@ -168,6 +168,7 @@ def calibrate(
     """
     from lowrank_dpm.calibration import calibrate_each, describe
     from lowrank_dpm.datasets import load_dataset
+    from lowrank_dpm.jobs.files.checks import check_model_output
     from lowrank_dpm.model import ModelSet
     from lowrank_dpm.model.loading import model_file
 

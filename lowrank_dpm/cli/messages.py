@@ -2,17 +2,10 @@
 
 import logging
 import sys
-import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-
-def printable(text: object) -> str:
-    """The text with escapes for control characters, which a terminal would obey."""
-    return "".join(
-        ascii(letter)[1:-1] if unicodedata.category(letter) in ("Cc", "Cs") else letter
-        for letter in str(text)
-    )
+from lowrank_dpm.support.words import printable
 
 
 def say(text: str) -> None:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 from lowrank_dpm.cli import describing, options
 from lowrank_dpm.cli.messages import say, unheard
 from lowrank_dpm.cli.options import argument, option
-from lowrank_dpm.cli.outputs import check_model_output, check_output
 from lowrank_dpm.cli.progress import showing_progress
 from lowrank_dpm.support.errors import InputError
 
@@ -31,6 +30,7 @@ def convert(
 ) -> None:
     """Write a voc-release or OpenCV model as a .npz file, or a changed copy of one."""
     from lowrank_dpm import ModelSet, load_models
+    from lowrank_dpm.jobs.files.checks import check_model_output
     from lowrank_dpm.model.loading import model_file
     from lowrank_dpm.model.model_set import with_labels
 
@@ -65,9 +65,10 @@ def show(
 
     The last two need a calibrated model. Survivors are counted at its floor.
     """
-    from lowrank_dpm.cli.inputs import SAMPLE, find_sources
-    from lowrank_dpm.cli.marks import DRAWN
     from lowrank_dpm.drawing.model import draw_model, stacked_pages
+    from lowrank_dpm.jobs.files.checks import check_output
+    from lowrank_dpm.jobs.files.marks import DRAWN
+    from lowrank_dpm.jobs.sources import SAMPLE, find_sources
     from lowrank_dpm.model.loading import model_file
 
     models, file = _chosen(model, label), model_file(model)

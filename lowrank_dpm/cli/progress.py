@@ -8,7 +8,8 @@ from datetime import timedelta
 from time import monotonic
 from typing import TypeAlias
 
-from lowrank_dpm.cli.messages import printable, say
+from lowrank_dpm.cli.messages import say
+from lowrank_dpm.support.words import printable
 
 Progress: TypeAlias = Callable[[str, int, int], None]
 

@@ -67,9 +67,9 @@ def ending_on_signals() -> Iterator[None]:
 
 
 @contextmanager
-def signals_held(wanted: bool) -> Iterator[None]:
+def signals_held() -> Iterator[None]:
     """Let a first signal wait for the end of the block, so that it leaves nothing half written."""
-    _state.is_held = wanted
+    _state.is_held = True
     try:
         yield
     finally:

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from os import PathLike
@@ -56,6 +57,11 @@ def atomic_path(path: str | PathLike[str]) -> Iterator[Path]:
                 raise OSError(error.errno, error.strerror, str(path)) from error
         raise
     _put_in_place(temporary, target)
+
+
+def name_key(name: Path) -> str:
+    """Equal for names that macOS or Windows would take for one file."""
+    return unicodedata.normalize("NFC", name.as_posix()).casefold()
 
 
 def _put_in_place(finished: Path, target: Path) -> None:

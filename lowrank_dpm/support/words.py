@@ -8,6 +8,14 @@ def plain_words(text: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(text)).split())
 
 
+def printable(text: object) -> str:
+    """The text with escapes for control characters, which a terminal would obey."""
+    return "".join(
+        ascii(letter)[1:-1] if unicodedata.category(letter) in ("Cc", "Cs") else letter
+        for letter in str(text)
+    )
+
+
 def counted(count: int, noun: str) -> str:
     """Such as "1 box" or "2,000 boxes". Only the first word of the noun changes."""
     first, space, rest = noun.partition(" ")

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lowrank_dpm import Detector, draw_detections
-from lowrank_dpm.cli.inputs import Source, output_names
+from lowrank_dpm.jobs.files.names import output_names
+from lowrank_dpm.jobs.sources import Source
 from tests.clips import write_clip
 from tests.command import contents, files_under
 from tests.synthetic import random_image

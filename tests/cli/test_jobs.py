@@ -15,11 +15,11 @@ from PIL import ExifTags, Image
 from pycocotools.coco import COCO
 
 import lowrank_dpm as dpm
-from lowrank_dpm.cli.copies import folder_name
-from lowrank_dpm.cli.inputs import SAMPLE
 from lowrank_dpm.evaluation.matching import iou
 from lowrank_dpm.images import Frame, read_image
+from lowrank_dpm.jobs.copies import folder_name
 from lowrank_dpm.jobs.hiding import blurring_frames
+from lowrank_dpm.jobs.sources import SAMPLE
 from lowrank_dpm.video import Video
 from tests.clips import write_clip, write_with_sound
 from tests.command import contents, files_under

@@ -97,7 +97,7 @@ def test_a_signal_whose_exception_is_dropped_comes_again(losing):
     "block",
     [
         "try: send()\nfinally: time.sleep(0.3); print('done')",
-        "with signals_held(True): send(); time.sleep(0.3); print('done')\nprint('went on')",
+        "with signals_held(): send(); time.sleep(0.3); print('done')\nprint('went on')",
         "try: send()\nexcept Stopped: accept_signal()\ntime.sleep(0.3); print('done')",
     ],
     ids=["cleaning up", "held", "accepted"],
@@ -107,7 +107,7 @@ def test_one_signal_does_not_interrupt_the_work_that_it_leaves_to_do(block):
 
 
 def test_a_second_signal_does_not_wait():
-    block = "with signals_held(True): send(); print('held'); send(); print('went on')"
+    block = "with signals_held(): send(); print('held'); send(); print('went on')"
     assert output_until_terminated(block) == "held\n"
 
 

@@ -15,7 +15,7 @@ def check_model_output(path: Path, inputs: Iterable[Path], force: bool) -> None:
 
 
 def _is_model(path: Path) -> bool:
-    from lowrank_dpm import load_models
+    from lowrank_dpm.model.loading import load_models
 
     try:
         load_models(path)

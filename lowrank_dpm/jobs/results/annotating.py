@@ -1,19 +1,27 @@
 """The formats of `detect` that are annotations, for a person to correct and `train` to read."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from lowrank_dpm.cli.formats import Result, WriteResult
-from lowrank_dpm.cli.inputs import Source, output_names
-from lowrank_dpm.cli.messages import say
-from lowrank_dpm.cli.outputs import check_output, make_folder, with_folder
 from lowrank_dpm.datasets.parsing import some
 from lowrank_dpm.engine import Detections
-from lowrank_dpm.jobs.annotations import SUFFIXES, check_new, save_annotation, save_coco_dataset
+from lowrank_dpm.jobs.files.checks import check_output, make_folder, with_folder
+from lowrank_dpm.jobs.files.names import output_names
+from lowrank_dpm.jobs.results.annotations import (
+    SUFFIXES,
+    check_new,
+    save_annotation,
+    save_coco_dataset,
+)
+from lowrank_dpm.jobs.results.formats import Result, WriteResult
+from lowrank_dpm.jobs.sources import Source
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.words import counted
+
+logger = logging.getLogger(__name__)
 
 ANNOTATION_FORMATS = (*SUFFIXES, "coco-dataset")
 
@@ -51,7 +59,7 @@ def _file_for_each(folder: Path, suffix: str, sources: Sequence[Source]) -> Iter
 
     yield write
     if kept:
-        say(f"Kept {counted(len(kept), 'annotation')} from before: {some(kept, 3)}.")
+        logger.info("Kept %s from before: %s.", counted(len(kept), "annotation"), some(kept, 3))
 
 
 @contextmanager

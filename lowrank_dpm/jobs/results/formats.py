@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.cli.inputs import Source
-from lowrank_dpm.cli.messages import printable
 from lowrank_dpm.datasets.parsing import read_json, some
 from lowrank_dpm.engine import Detections
+from lowrank_dpm.jobs.sources import Source
 from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.words import printable
 
 _PIXEL_DECIMALS, _SCORE_DECIMALS = 2, 5
 _FORMULA_STARTS = ("=", "+", "-", "@")

@@ -3,22 +3,19 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from pathlib import Path
 
 import numpy as np
 
-from lowrank_dpm.cli.copies import ImageOutput
-from lowrank_dpm.cli.formats import Result
-from lowrank_dpm.cli.inputs import Source
-from lowrank_dpm.cli.messages import complain
-from lowrank_dpm.cli.progress import Progress
-from lowrank_dpm.cli.signals import accept_signal, signals_held
 from lowrank_dpm.detector import Detector
 from lowrank_dpm.engine import Detections
 from lowrank_dpm.images import Frame, ImageError, image_size, read_frames
+from lowrank_dpm.jobs.copies import ImageOutput
+from lowrank_dpm.jobs.results.formats import Result
+from lowrank_dpm.jobs.sources import Source
 from lowrank_dpm.parallel.threads import noting
 from lowrank_dpm.support.errors import MissingExtraError
 from lowrank_dpm.support.words import counted
@@ -30,7 +27,7 @@ _UNREADABLE = (ImageError, MissingExtraError, OSError, VideoError)
 
 @dataclass
 class Batch:
-    """One run of `detect`. A file that cannot be read is named at once, and counted in `failures`.
+    """One run of `detect`. A file that cannot be read goes to `on_error`, and is counted.
 
     A failure to write is another matter: it would happen again, so it ends the run. Ctrl-C is the
     usual end of a camera or a stream, so it sets `stopped`, and the files are completed.
@@ -39,9 +36,14 @@ class Batch:
     detector: Detector
     write: Callable[[Result], None]
     outputs: Sequence[ImageOutput]
-    progress: Progress
+    progress: Callable[[str, int, int], None]
     executor: Executor | None
     threads: int
+    on_error: Callable[[Exception], None]
+    uninterrupted: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Entered while a frame of an endless source is written, for Ctrl-C to wait until it is."""
+    on_stop: Callable[[], None] = lambda: None
+    """Called when Ctrl-C has ended an endless source, before its files are completed."""
 
     files: int = 0
     images: int = 0
@@ -120,7 +122,7 @@ class Batch:
             outputs = [stack.enter_context(each.frames(source, video)) for each in self.outputs]
             try:
                 for frame, found in self._detect_in(frames, source.is_endless):
-                    with signals_held(source.is_endless):
+                    with self.uninterrupted() if source.is_endless else nullcontext():
                         self.frames += 1
                         time = None if frame.time is None else round(frame.time, 6)
                         self._report(Result(source, frame.pixels.shape, found, frame.number, time))
@@ -132,7 +134,7 @@ class Batch:
             except KeyboardInterrupt:
                 if not source.is_endless:
                     raise
-                accept_signal()
+                self.on_stop()
                 self.stopped = True
         self.progress(task, 1, 1)
 
@@ -160,7 +162,7 @@ class Batch:
 
     def _fail(self, error: Exception) -> None:
         self.failures += 1
-        complain(error)
+        self.on_error(error)
 
 
 def _is_image_file(source: Source) -> bool:

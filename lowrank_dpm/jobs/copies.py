@@ -11,14 +11,15 @@ from typing import Protocol
 import numpy as np
 from PIL import Image
 
-from lowrank_dpm.cli.inputs import Source, output_names
-from lowrank_dpm.cli.marks import BLURRED, CROPPED, DRAWN, Mark
-from lowrank_dpm.cli.outputs import make_folder, with_folder
 from lowrank_dpm.drawing import draw_detections
 from lowrank_dpm.engine import Detections
 from lowrank_dpm.images import Frame
-from lowrank_dpm.jobs import blur_detections, crop_detections
-from lowrank_dpm.jobs.hiding import AddFrame, FoundInFrame, blurring_frames
+from lowrank_dpm.jobs.crops import crop_detections
+from lowrank_dpm.jobs.files.checks import make_folder, with_folder
+from lowrank_dpm.jobs.files.marks import BLURRED, CROPPED, DRAWN, Mark
+from lowrank_dpm.jobs.files.names import output_names
+from lowrank_dpm.jobs.hiding import AddFrame, FoundInFrame, blur_detections, blurring_frames
+from lowrank_dpm.jobs.sources import Source
 from lowrank_dpm.video import Video, write_video
 
 _IMAGE_SUFFIXES, _PAGES_SUFFIXES = (".jpg", ".jpeg", ".png"), (".tif", ".tiff")

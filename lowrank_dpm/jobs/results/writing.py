@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from functools import cache
 from pathlib import Path
 
-from lowrank_dpm.cli import formats
-from lowrank_dpm.cli.annotating import ANNOTATION_FORMATS, annotation_writer
-from lowrank_dpm.cli.formats import WriteResult
-from lowrank_dpm.cli.inputs import MEDIA_SUFFIXES, Source, output_names
-from lowrank_dpm.cli.outputs import check_not_inputs, check_output, make_folder, with_folder
+from lowrank_dpm.jobs.files.checks import check_not_inputs, check_output, make_folder, with_folder
+from lowrank_dpm.jobs.files.names import output_names
+from lowrank_dpm.jobs.results import formats
+from lowrank_dpm.jobs.results.annotating import ANNOTATION_FORMATS, annotation_writer
+from lowrank_dpm.jobs.results.formats import WriteResult
+from lowrank_dpm.jobs.sources import MEDIA_SUFFIXES, Source
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import atomic_path
 

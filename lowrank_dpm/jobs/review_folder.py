@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from lowrank_dpm.cli.marks import REVIEWED
-from lowrank_dpm.cli.outputs import make_folder
 from lowrank_dpm.datasets import Dataset
 from lowrank_dpm.evaluation import Report
-from lowrank_dpm.jobs import draw_mistakes
+from lowrank_dpm.jobs.files.checks import make_folder
+from lowrank_dpm.jobs.files.marks import REVIEWED
+from lowrank_dpm.jobs.review import draw_mistakes
 
 MOST_DRAWN = 200
 _LONGEST_STEM = 50

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
 
-from lowrank_dpm.cli.outputs import check_not_inputs
 from lowrank_dpm.images.opening import opened
+from lowrank_dpm.jobs.files.checks import check_not_inputs
 from lowrank_dpm.jobs.hiding import AddFrame
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import atomic_path

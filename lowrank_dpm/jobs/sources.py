@@ -1,20 +1,19 @@
-"""From the paths on a command line to a list of files, and a distinct output name for each."""
+"""From the paths on a command line to a list of files."""
 
 import errno
 import os
 import re
 import sys
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from lowrank_dpm.cli.piped import STANDARD_INPUT, standard_input
 from lowrank_dpm.images import IMAGE_SUFFIXES, ImageError, count_frames, list_images
+from lowrank_dpm.jobs.piped import STANDARD_INPUT, standard_input
 from lowrank_dpm.model.loading import BUNDLED
 from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.files import name_key
 from lowrank_dpm.video import VIDEO_SUFFIXES, Stream, Video
 from lowrank_dpm.video.streams import PipedVideo, is_stream, public_name
 
@@ -68,7 +67,7 @@ def find_sources(
         for source in _expand(argument, skip):
             found.setdefault(source.given_as or source.path.absolute(), source)
     sources = [source._replace(pages=_count_pages(source)) for source in found.values()]
-    if len({_key(source.name) for source in sources}) == len(sources):
+    if len({name_key(source.name) for source in sources}) == len(sources):
         return sources
     paths = [_normal(source.path) for source in sources]
     levels = zip(*(path.parent.parts for path in paths), strict=False)
@@ -108,29 +107,3 @@ def _count_pages(source: Source) -> int:
 def _normal(path: Path) -> Path:
     """Absolute and without "..", but through the links that the user named."""
     return Path(os.path.normpath(path.absolute()))
-
-
-def output_names(
-    sources: Sequence[Source], suffix: Callable[[Source], str], reserved: Iterable[str] = ()
-) -> list[Path]:
-    """Each source's name with a new suffix. Where two would meet, a.png becomes a.png.txt."""
-    wishes = [source.name.with_suffix(suffix(source)) for source in sources]
-    folders = {_key(folder) for wish in wishes for folder in wish.parents}
-    taken = folders | {_key(Path(name)) for name in reserved}
-    demand = Counter([*map(_key, wishes), *taken])
-    names, repeats = [], Counter[str]()
-    for source, wish in zip(sources, wishes, strict=True):
-        if demand[_key(wish)] > 1 and wish != source.name:
-            wish = wish.with_name(source.name.name + wish.suffix)
-        name = wish
-        while _key(name) in taken:
-            repeats[_key(wish)] += 1
-            name = wish.with_stem(f"{wish.stem}-{repeats[_key(wish)] + 1}")
-        taken.add(_key(name))
-        names.append(name)
-    return names
-
-
-def _key(name: Path) -> str:
-    """Equal for names that macOS or Windows would take for one file."""
-    return unicodedata.normalize("NFC", name.as_posix()).casefold()

@@ -1,0 +1,1 @@
+"""What an output is called, and which files it may replace."""
