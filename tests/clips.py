@@ -13,8 +13,12 @@ def write_clip(
     tick = Fraction(1, 1000)
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, 10, {"qp": "0"} if "264" in codec else {})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.codec_context.time_base, stream.thread_count = layout, tick, 1
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        (
+            stream.codec_context.pix_fmt,
+            stream.codec_context.time_base,
+            stream.codec_context.thread_count,
+        ) = layout, tick, 1
         if setup:
             setup(container, stream)
         packets = []
@@ -33,8 +37,12 @@ def write_reordered(path, frames, codec="libx264", b_frames=2, first=0, **muxing
     options = {"x264-params": "b-adapt=0:scenecut=0"} if codec == "libx264" else {}
     with av.open(str(path), "w", options=muxing) as container:
         stream = container.add_stream(codec, 25, options)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.max_b_frames, stream.thread_count = "yuv420p", b_frames, 1
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        (
+            stream.codec_context.pix_fmt,
+            stream.codec_context.max_b_frames,
+            stream.codec_context.thread_count,
+        ) = "yuv420p", b_frames, 1
         for stamp, pixels in enumerate(frames, first):
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             frame.pts = stamp
@@ -56,7 +64,7 @@ def write_with_sound(path, frames, codec, beep_from):
     with av.open(str(path), "w") as container:
         video = container.add_stream("libx264", 10)
         audio = container.add_stream(codec, 44100, layout="mono")
-        video.height, video.width = frames[0].shape[:2]
+        video.codec_context.height, video.codec_context.width = frames[0].shape[:2]
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             sound = av.AudioFrame.from_ndarray(

@@ -55,7 +55,7 @@ class Video:
         if stream is None or stream.codec_context is None:
             self._container.close()
             raise VideoError(f"{path}: there is no video in it that can be decoded")
-        stream.thread_type, stream.thread_count = "AUTO", threads
+        stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
         self._format = self._container.format
         self._can_be_joined = bool(self._format.flags & av.format.Flags.ts_discont.value)
         # AVI states no times, and FFmpeg's guesses are late by the decoder's delay.
@@ -65,18 +65,26 @@ class Video:
         self._damage: str | None = None
         self._read_failure: Exception | None = None
         self._sound = Sound([], start)
-        self.rate: Fraction = stream.guessed_rate or stream.average_rate or _USUAL_RATE
+        rate = stream.guessed_rate or stream.average_rate or _USUAL_RATE
+        self.rate = Fraction(rate.numerator, rate.denominator)
         self.length: int = stream.frames or round(self._duration * self.rate)
         self.comment: str = self._container.metadata.get("comment", "")
 
     def _open(self) -> Any:
         # FFmpeg would take the start of a relative name such as 12:30.mp4 for a protocol.
-        return self._av.open(str(Path(self._path).absolute()), metadata_errors="replace")
+        return self._open_container(str(Path(self._path).absolute()))
+
+    def _open_container(self, file: Any, **settings: Any) -> Any:
+        if self._av.__version__.startswith("18."):  # It refuses metadata that is not UTF-8.
+            settings["metadata_errors"] = "replace"
+        return self._av.open(file, "r", **settings)
 
     def keep_sound(self) -> Sound:
         """Keep the sound as the frames are read, for `write_video` to copy. Call this first."""
         tracks = self._container.streams.audio
-        self._sound.streams = [track for track in tracks if track.codec_context and track.channels]
+        self._sound.streams = [
+            track for track in tracks if track.codec_context and track.codec_context.channels
+        ]
         return self._sound
 
     def __enter__(self) -> Self:
@@ -89,7 +97,9 @@ class Video:
         converter = self._av.video.reformatter.VideoReformatter()
         stretch = self._stream.sample_aspect_ratio or 1
         count, matrix, clock = 0, np.eye(2), VideoClock(self._start)
-        self._check_size(self._stream.width * stretch, self._stream.height)
+        self._check_size(
+            self._stream.codec_context.width * stretch, self._stream.codec_context.height
+        )
         for frame in self._in_order():
             if count == 0:
                 matrix = _display_matrix(frame)
@@ -152,7 +162,12 @@ class Video:
                     self._sound.packets.append(packet)
         except self._av.FFmpegError as error:
             self._damage, self._read_failure = error.strerror, error
-        except IndexError:  # PyAV knows only the streams that it found when it opened the file.
+        # PyAV skips a stream that it did not find when it opened the file. Version 18 then fails
+        # at the end, and later ones show that the file's programs have lost our stream.
+        except IndexError:
+            self._damage = ANOTHER_STREAM
+        programs = getattr(self._container, "programs", ())
+        if programs and not any(self._stream in program.streams for program in programs):
             self._damage = ANOTHER_STREAM
         self._damage = audit.fault(self._duration, 1 / float(self.rate)) or self._damage
         if self._format.name == "mpegts" and ends_in_zeros(Path(self._path)):

@@ -21,7 +21,7 @@ class SoundEncoder:
         self._av, self._container, self._sound = av, container, sound
         self._tracks = {
             source.index: container.add_stream(
-                "aac", _AAC_RATE, layout="mono" if source.channels == 1 else "stereo"
+                "aac", _AAC_RATE, layout="mono" if source.codec_context.channels == 1 else "stereo"
             )
             for source in sound.streams
         }
@@ -47,7 +47,9 @@ class SoundEncoder:
     def _encode(self, index: int, frame: Any) -> None:
         track, kind = self._tracks[index], (index, frame.rate, frame.layout.name, frame.format.name)
         if kind not in self._resamplers:
-            self._resamplers[kind] = self._av.AudioResampler(track.format, track.layout, _AAC_RATE)
+            self._resamplers[kind] = self._av.AudioResampler(
+                track.codec_context.format, track.codec_context.layout, _AAC_RATE
+            )
         # A track keeps its delay and its gaps, but where its clock starts again, it goes on.
         stated = round(((frame.time or 0) - self._sound.start) * _AAC_RATE)
         if stated > self._ends[index] + _AAC_RATE // 50:

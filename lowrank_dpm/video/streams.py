@@ -64,8 +64,8 @@ class Stream(Video):
         if camera := _CAMERA.fullmatch(source):
             format, pattern = _CAMERA_FORMATS.get(sys.platform, ("v4l2", "/dev/video{}"))
             source = camera[2] or pattern.format(camera[1])
-        return self._av.open(
-            source, "r", format, _PROBING, metadata_errors="replace", timeout=_PATIENCE_SECONDS
+        return self._open_container(
+            source, format=format, options=_PROBING, timeout=_PATIENCE_SECONDS
         )
 
     def __exit__(self, *_: object) -> None:
@@ -126,4 +126,4 @@ class PipedVideo(Video):
         super().__init__(name, threads)
 
     def _open(self) -> Any:
-        return self._av.open(self._pipe, "r", options=_PROBING, metadata_errors="replace")
+        return self._open_container(self._pipe, options=_PROBING)

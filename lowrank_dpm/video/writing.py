@@ -69,25 +69,26 @@ class _Encoder:
         self._av, self._container = av, container
         self._converter = av.video.reformatter.VideoReformatter()
         self._stream = stream = container.add_stream("libx264", rate, _QUALITY)
-        stream.pix_fmt, stream.colorspace, stream.color_range = "yuv420p", _BT709, _LIMITED_RANGE
-        stream.time_base = stream.codec_context.time_base = _TICK
+        codec = stream.codec_context
+        codec.pix_fmt, codec.colorspace, codec.color_range = "yuv420p", _BT709, _LIMITED_RANGE
+        stream.time_base = codec.time_base = _TICK
         # With reordered frames and a varying rate, MP4 states a wrong duration.
-        stream.max_b_frames, stream.thread_count = 0, threads
+        codec.max_b_frames, codec.thread_count = 0, threads
         self._nominal_ticks = max(round(1 / (rate * _TICK)), 1)
         self.last_tick = -1
 
     def add(self, image: ImageSource, seconds: float) -> None:
-        pixels, stream = read_image(image), self._stream
+        pixels, codec = read_image(image), self._stream.codec_context
         rows, columns = pixels.shape[:2]
         if rows % 2 or columns % 2:
             pixels = np.pad(pixels, ((0, rows % 2), (0, columns % 2), (0, 0)), "edge")
         if self.last_tick < 0:
-            stream.height, stream.width = pixels.shape[:2]
+            codec.height, codec.width = pixels.shape[:2]
         frame = self._converter.reformat(
             self._av.VideoFrame.from_ndarray(pixels, format="rgb24"),
-            stream.width,
-            stream.height,
-            stream.pix_fmt,
+            codec.width,
+            codec.height,
+            codec.pix_fmt,
             dst_colorspace="ITU709",
             dst_color_range="MPEG",
             threads=1,

@@ -50,7 +50,7 @@ def camera(frames=None, sent=lambda number: None):
         handler.end_headers()
         with av.open(handler.wfile, "w", "mpegts", {"flush_packets": "1"}) as container:
             stream = container.add_stream("libx264", 50, {"tune": "zerolatency", "g": "10"})
-            stream.height, stream.width = FRAMES[0].shape[:2]
+            stream.codec_context.height, stream.codec_context.width = FRAMES[0].shape[:2]
             for number in islice(count(), frames):
                 frame = av.VideoFrame.from_ndarray(FRAMES[number % 5], format="rgb24")
                 frame.pts = number

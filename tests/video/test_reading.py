@@ -103,3 +103,14 @@ def test_sound_alone_is_named(tmp_path):
         add_sound(container, None)
     with pytest.raises(VideoError, match=r"song\.mp4: there is no video"):
         read(tmp_path / "song.mp4")
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])
+def test_metadata_that_is_not_utf8_is_no_obstacle(tmp_path, suffix):
+    def setup(container, stream):
+        container.metadata["comment"] = stream.metadata["title"] = "cafe-creme"
+
+    path = write_clip(tmp_path / f"a{suffix}", FRAMES, setup=setup)
+    path.write_bytes(path.read_bytes().replace(b"cafe-creme", "café-crème".encode("latin-1")))
+    with Video(path) as video:
+        assert len(list(video)) == 4

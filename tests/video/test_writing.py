@@ -21,7 +21,7 @@ def test_colours_and_uneven_times_come_back_and_odd_sides_grow(tmp_path):
     for frame, colour in zip(frames, colours, strict=True):
         np.testing.assert_allclose(frame.pixels, flat(colour, 34, 48), atol=4)
     with av.open(str(tmp_path / "a.mp4")) as container:
-        assert container.streams.video[0].pix_fmt == "yuv420p"
+        assert container.streams.video[0].codec_context.pix_fmt == "yuv420p"
         assert container.duration / av.time_base == pytest.approx(2.64)
 
 
