@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 from lowrank_dpm.drawing.style import colour, font, one_line
 from lowrank_dpm.engine import Detections
-from lowrank_dpm.images import ImageSource, read_image
+from lowrank_dpm.images import ImageSource, read_as_shown
 
 _PART_COLOUR = "#2f8bff"
 _PIXELS_PER_STROKE = 250
@@ -23,7 +23,9 @@ class LabelledBox(NamedTuple):
 
 
 def draw_detections(image: ImageSource, found: Detections, *, parts: bool = False) -> Image.Image:
-    """A new, upright RGB image with each detection's box, label and score; a colour a model.
+    """A new, upright image with each detection's box, label and score; a colour a model.
+
+    It is in sRGB, and is RGBA if any of the image is transparent, and otherwise RGB.
 
     Args:
         image: The image that was searched.
@@ -46,7 +48,7 @@ def draw_boxes(
     image: ImageSource, boxes: Sequence[LabelledBox], parts: Iterable[np.ndarray] = ()
 ) -> Image.Image:
     """Later boxes are drawn over earlier ones, and captions over all."""
-    drawn = Image.fromarray(read_image(image))
+    drawn = read_as_shown(image)
     canvas = ImageDraw.Draw(drawn)
     stroke = max(2, round(math.sqrt(drawn.width * drawn.height) / _PIXELS_PER_STROKE))
     for part in parts:

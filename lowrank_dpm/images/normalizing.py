@@ -31,29 +31,29 @@ def normalize_array(array: Any) -> Any:
 
     A NumPy result is writable and C-contiguous.
     """
+    image = eight_bits(array)
+    if image.shape[2] in (2, 4):
+        image = _over_white(image[..., :-1], image[..., -1:])
+    if image.shape[2] == 1:
+        image = array_namespace(image).concat([image] * 3, axis=2)
+    # Compiled kernels would need another copy of themselves for read-only or strided input.
+    return np.require(image, requirements="CW") if isinstance(image, np.ndarray) else image
+
+
+def eight_bits(array: Any) -> Any:
+    """An array as uint8 (rows, columns, channels). Alpha is scaled apart from the colours."""
     array_size(array)
-    if isinstance(array, np.ndarray):
-        if array.dtype == np.uint8 and array.shape[2:] == (3,):
-            return _plain(array)
-        array = np.asarray(array)
+    array = np.asarray(array) if isinstance(array, np.ndarray) else array
     xp = array_namespace(array)
+    planes = array[..., None] if array.ndim == 2 else array
+    if array.dtype == xp.uint8:
+        return planes
     if not xp.isdtype(array.dtype, ("bool", "integral", "real floating")):
         raise _bad_array(array, "convert it to uint8")
-    planes = array[..., None] if array.ndim == 2 else array
-    colours = 3 if planes.shape[2] >= 3 else 1
-    image = _to_bytes(planes[..., :colours], array)
-    if planes.shape[2] > colours:
-        image = _over_white(image, _to_bytes(planes[..., colours:], array))
-    if colours == 1:
-        image = xp.concat([image] * 3, axis=2)
-    return _plain(image) if isinstance(image, np.ndarray) else image
-
-
-def _plain(image: np.ndarray) -> np.ndarray:
-    # Compiled kernels would need another copy of themselves for read-only or strided input.
-    if type(image) is np.ndarray and image.flags.c_contiguous and image.flags.writeable:
-        return image
-    return np.array(image, order="C")
+    if planes.shape[2] in (1, 3):
+        return _to_bytes(planes, array)
+    colours, alpha = _to_bytes(planes[..., :-1], array), _to_bytes(planes[..., -1:], array)
+    return xp.concat([colours, alpha], axis=2)
 
 
 def array_size(array: Any) -> tuple[int, int]:
@@ -83,8 +83,6 @@ def _bad_array(array: Any, mend: str) -> ImageError:
 def _to_bytes(values: Any, whole: Any) -> Any:
     """Scale some channels of the array `whole` so that white is 255."""
     xp = array_namespace(values)
-    if values.dtype == xp.uint8:
-        return values
     if values.dtype == xp.bool:
         return xp.astype(values, xp.uint8) * 255
     lowest, highest = float(xp.min(values)), float(xp.max(values))

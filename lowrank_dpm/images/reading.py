@@ -14,7 +14,7 @@ from lowrank_dpm.images.normalizing import Array, array_size, normalize_array
 from lowrank_dpm.images.opening import opened
 from lowrank_dpm.images.orientation import stated_orientation, stored_size, upright_size
 from lowrank_dpm.images.pages import count_pages, seek_main_page, seek_pages
-from lowrank_dpm.images.pixels import upright_pixels
+from lowrank_dpm.images.pixels import detached, from_array, in_srgb, searched_pixels, upright_image
 from lowrank_dpm.support.arrays import to_host
 
 ImageSource: TypeAlias = str | PathLike[str] | Image.Image | Array
@@ -32,6 +32,22 @@ class Frame(NamedTuple):
     pixels: np.ndarray
     number: int
     time: float | None
+
+    @property
+    def original(self) -> Any:
+        """The image to draw on, blur or crop, so that the copy looks like the frame."""
+        return self.pixels
+
+
+class FileFrame(Frame):
+    """A frame of an image file, whose `format` is named as Pillow names it.
+
+    Its `original` is an upright PIL image with its transparency, and in `info` its colour profile,
+    its `duration` in milliseconds and the animation's `loop`.
+    """
+
+    original: Any = None
+    format: str | None = None
 
 
 def read_image(source: ImageSource, check_size: SizeCheck | None = None) -> np.ndarray:
@@ -63,7 +79,7 @@ def as_image(source: ImageSource, check_size: SizeCheck | None = None) -> Any:
             orientation = _main_orientation(image, source)
         _check_size(upright_size(image, orientation), check_size, name)
         with blaming(name):
-            pixels = upright_pixels(image, orientation)
+            pixels = searched_pixels(upright_image(image, orientation))
             # Whoever opens a PIL image chooses its frame.
             frames = 1 if isinstance(source, Image.Image) else count_pages(image)
     if frames > 1:
@@ -75,7 +91,21 @@ def as_image(source: ImageSource, check_size: SizeCheck | None = None) -> Any:
     return pixels
 
 
-def read_frames(path: str | PathLike[str]) -> Iterator[Frame]:
+def read_as_shown(source: ImageSource) -> Image.Image:
+    """A new, upright image in sRGB that looks like the source: RGBA if any of it is transparent.
+
+    Any other is RGB. Of the metadata it keeps only the timing of an animation's frame.
+    """
+    if not isinstance(source, str | PathLike | Image.Image):
+        _check_size(array_size(source), None, "the array")
+        return in_srgb(from_array(to_host(source)))
+    with opened(source) as (image, name), blaming(name):
+        orientation = _main_orientation(image, source)
+        _check_size(upright_size(image, orientation), None, "the image")
+        return in_srgb(detached(upright_image(image, orientation), image))
+
+
+def read_frames(path: str | PathLike[str]) -> Iterator[FileFrame]:
     """Each page of a document or frame of an animation, lazily. Any other image is one frame.
 
     A damaged file yields the frames before the damage, and then raises `ImageError`.
@@ -87,9 +117,11 @@ def read_frames(path: str | PathLike[str]) -> Iterator[Frame]:
             if number == 0 or image.format != "PNG":
                 orientation = stated_orientation(image)
             _check_size(upright_size(image, orientation), None, f"frame {number}")
-            pixels = upright_pixels(image, orientation)
+            upright = upright_image(image, orientation)
             is_timed = image.format in ("GIF", "PNG", "WEBP", "AVIF")
-            yield Frame(pixels, number, time / 1000 if is_timed else None)
+            frame = FileFrame(searched_pixels(upright), number, time / 1000 if is_timed else None)
+            frame.original, frame.format = detached(upright, image), image.format
+            yield frame
             time += image.info.get("duration", 0)
 
 

@@ -4,12 +4,12 @@ import numpy as np
 from PIL import Image
 
 from lowrank_dpm.engine import Detections
-from lowrank_dpm.images import ImageSource, read_image
+from lowrank_dpm.images import ImageSource, read_as_shown
 
 
 def crop_detections(image: ImageSource, found: Detections) -> list[Image.Image]:
-    """A new, upright RGB image of what lies in each box."""
-    pixels = read_image(image)
+    """A new, upright sRGB image of what lies in each box: RGBA if the image has transparency."""
+    pixels = np.asarray(read_as_shown(image))
     return [Image.fromarray(pixels[covered_pixels(box)].copy()) for box in found.boxes]
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 from lowrank_dpm.detector import Detector
 from lowrank_dpm.engine import Detections
 from lowrank_dpm.evaluation.matching import best_overlaps
-from lowrank_dpm.images import Frame, ImageSource, read_image
+from lowrank_dpm.images import Frame, ImageSource, read_as_shown
 from lowrank_dpm.jobs.crops import covered_pixels
 from lowrank_dpm.parallel.threads import noting
 from lowrank_dpm.support.checks import check_number
@@ -25,6 +25,8 @@ HOLD_SECONDS, _MOST_HELD_FRAMES = 0.5, 30
 
 _COLOURS_ACROSS = 2
 """All that is left of a box is the mean colour of each quarter, so no method can restore it."""
+_FAINTEST_ALPHA = 8
+"""Under a fainter one a face is not seen or found, but it would show once the alpha is removed."""
 _SAME_OBJECT = 0.3
 """The IoU of one object's boxes in consecutive frames."""
 
@@ -33,7 +35,9 @@ FoundInFrame = Callable[[Frame, Detections], None]
 
 
 def blur_detections(image: ImageSource, found: Detections, margin: float = MARGIN) -> Image.Image:
-    """A new, upright RGB image in which each box is blurred beyond recognition. It has no EXIF.
+    """A new, upright image in which each box is blurred beyond recognition. It has no EXIF.
+
+    It is in sRGB, and is RGBA if any of the image is transparent, and otherwise RGB.
 
     Args:
         image: The image that was searched.
@@ -41,7 +45,7 @@ def blur_detections(image: ImageSource, found: Detections, margin: float = MARGI
         margin: The share of a box's side that is blurred on either side of it too.
     """
     check_number("margin", margin, 0, 10)
-    return _blurred(read_image(image), found.boxes, margin)
+    return _blurred(image, found.boxes, margin)
 
 
 def blur_video(path: str | PathLike[str], output: str | PathLike[str], detector: Detector) -> None:
@@ -71,7 +75,7 @@ def blurring_frames(add: AddFrame) -> Iterator[FoundInFrame]:
     A box is held for a while after its object was last found, and before it is found again.
     """
     past: deque[tuple[float, np.ndarray]] = deque(maxlen=_MOST_HELD_FRAMES)
-    coming: deque[tuple[float, np.ndarray, np.ndarray]] = deque()
+    coming: deque[tuple[float, np.ndarray, ImageSource]] = deque()
 
     def pass_on() -> None:
         time, boxes, pixels = coming.popleft()
@@ -84,7 +88,7 @@ def blurring_frames(add: AddFrame) -> Iterator[FoundInFrame]:
     def blur(frame: Frame, found: Detections) -> None:
         # The pages of a document have no time, and nothing to do with each other.
         time = frame.number if frame.time is None else frame.time
-        coming.append((time, found.boxes, frame.pixels))
+        coming.append((time, found.boxes, frame.original))
         while len(coming) > _MOST_HELD_FRAMES or time - coming[0][0] > HOLD_SECONDS:
             pass_on()
 
@@ -105,10 +109,13 @@ def _lost(boxes: np.ndarray, frames: Iterable[np.ndarray]) -> np.ndarray:
     return np.vstack(lost)
 
 
-def _blurred(pixels: np.ndarray, boxes: np.ndarray, margin: float) -> Image.Image:
-    pixels = pixels.copy()
+def _blurred(image: ImageSource, boxes: np.ndarray, margin: float) -> Image.Image:
+    pixels = np.array(copy := read_as_shown(image))
+    if copy.mode == "RGBA":
+        pixels[pixels[..., 3] < _FAINTEST_ALPHA, :3] = 128
     for box in boxes + margin * np.tile(boxes[:, 2:] - boxes[:, :2], 2) * (-1, -1, 1, 1):
         if (region := pixels[covered_pixels(box)]).size:
             means = Image.fromarray(region).resize((_COLOURS_ACROSS,) * 2, Image.Resampling.BOX)
             region[:] = np.asarray(means.resize(region.shape[1::-1], Image.Resampling.BILINEAR))
-    return Image.fromarray(pixels)
+    copy.frombytes(pixels.data)
+    return copy
