@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from lowrank_dpm.images import ImageSource, read_image
 from lowrank_dpm.support.errors import InputError
@@ -17,6 +19,12 @@ from lowrank_dpm.video.sound import Sound, SoundEncoder
 _TICK = Fraction(1, 90_000)
 _QUALITY = {"preset": "veryfast", "crf": "20"}
 _BT709, _LIMITED_RANGE = 1, 1
+_FRAGMENTS = {
+    "movflags": "empty_moov+delay_moov+default_base_moof",
+    "frag_duration": "1000000",
+    "flush_packets": "1",
+    "max_interleave_delta": "500000",  # Frames would wait ten seconds for a sound that has paused.
+}
 
 
 @contextmanager
@@ -27,10 +35,13 @@ def write_video(
     comment: str = "",
     threads: int = 1,
     sound: Sound | None = None,
-) -> Iterator[Callable[[ImageSource, float], None]]:
+    tracks: int = 1,
+    recording: bool = False,
+) -> Iterator[Callable[..., None]]:
     """Yield `add(image, seconds)`. The file, H.264 in MP4, appears only if the block succeeds.
 
-    All frames take the size of the first. Players need even sides, so an odd side grows by a pixel.
+    Later frames are fitted into the size of the first, between black bars if their shape differs.
+    Players need even sides, so an odd side grows by a pixel.
 
     Args:
         path: The file to write.
@@ -38,24 +49,36 @@ def write_video(
         comment: Is stored in the file.
         threads: For the encoder.
         sound: That of the video whose frames are being copied, from `Video.keep_sound`.
+        tracks: The number of video tracks. `add` takes a track, from 0, as its third argument.
+        recording: For frames that cannot be had again. The file must not exist. It has its name
+            from the start and grows every second, so it plays even after a kill or a full disk.
     """
     av = import_extra("av", "video", f"writing {path}")
-    with atomic_path(path) as temporary:
-        container = av.open(str(temporary), "w", format="mp4")
+    with (_new_path if recording else atomic_path)(path) as place:
+        container = av.open(
+            str(place.absolute()), "w", "mp4", None, _FRAGMENTS if recording else {}
+        )
         try:
             container.metadata["comment"] = comment
-            encoder = _Encoder(av, container, rate, threads)
-            tracks = SoundEncoder(av, container, sound or Sound([], 0))
+            quality = _QUALITY | ({"tune": "zerolatency"} if recording else {})
+            streams = [container.add_stream("libx264", rate, quality) for _ in range(tracks)]
+            encoders = [_Encoder(av, stream, rate, threads) for stream in streams]
+            sound_encoder = SoundEncoder(av, container, sound or Sound([], 0))
+            packets: list[Any] = []
 
-            def add(image: ImageSource, seconds: float) -> None:
-                encoder.add(image, seconds)
-                tracks.catch_up()
+            def add(image: ImageSource, seconds: float, track: int = 0) -> None:
+                packets.extend(encoders[track].add(image, seconds))
+                # The header is written with the first packet, and states each track's size.
+                if all(encoder.last_tick >= 0 for encoder in encoders):
+                    container.mux(packets)
+                    packets.clear()
+                    sound_encoder.catch_up()
 
             yield add
-            if encoder.last_tick < 0:
+            if any(encoder.last_tick < 0 for encoder in encoders):
                 raise InputError(f"{path}: a video needs at least one frame")
-            encoder.encode(None)
-            tracks.finish()
+            container.mux([packet for encoder in encoders for packet in encoder.encode(None)])
+            sound_encoder.finish()
             container.close()
         except av.FFmpegError as error:
             raise OSError(error.errno, error.strerror, str(path)) from error
@@ -64,12 +87,21 @@ def write_video(
                 container.close()
 
 
+@contextmanager
+def _new_path(path: str | PathLike[str]) -> Iterator[Path]:
+    """Yield a new file, which stays whatever happens unless it is left empty."""
+    (path := Path(path)).touch(exist_ok=False)
+    try:
+        yield path
+    finally:
+        if path.exists() and not path.stat().st_size:
+            path.unlink()
+
+
 class _Encoder:
-    def __init__(self, av: Any, container: Any, rate: Fraction | int, threads: int) -> None:
-        self._av, self._container = av, container
+    def __init__(self, av: Any, stream: Any, rate: Fraction | int, threads: int) -> None:
+        self._av, self._stream, codec = av, stream, stream.codec_context
         self._converter = av.video.reformatter.VideoReformatter()
-        self._stream = stream = container.add_stream("libx264", rate, _QUALITY)
-        codec = stream.codec_context
         codec.pix_fmt, codec.colorspace, codec.color_range = "yuv420p", _BT709, _LIMITED_RANGE
         stream.time_base = codec.time_base = _TICK
         # With reordered frames and a varying rate, MP4 states a wrong duration.
@@ -77,29 +109,27 @@ class _Encoder:
         self._nominal_ticks = max(round(1 / (rate * _TICK)), 1)
         self.last_tick = -1
 
-    def add(self, image: ImageSource, seconds: float) -> None:
+    def add(self, image: ImageSource, seconds: float) -> list[Any]:
         pixels, codec = read_image(image), self._stream.codec_context
         rows, columns = pixels.shape[:2]
         if rows % 2 or columns % 2:
             pixels = np.pad(pixels, ((0, rows % 2), (0, columns % 2), (0, 0)), "edge")
         if self.last_tick < 0:
             codec.height, codec.width = pixels.shape[:2]
+        elif pixels.shape[:2] != (codec.height, codec.width):
+            pixels = np.asarray(ImageOps.pad(Image.fromarray(pixels), (codec.width, codec.height)))
+        frame = self._av.VideoFrame.from_ndarray(pixels, format="rgb24")
         frame = self._converter.reformat(
-            self._av.VideoFrame.from_ndarray(pixels, format="rgb24"),
-            codec.width,
-            codec.height,
-            codec.pix_fmt,
-            dst_colorspace="ITU709",
-            dst_color_range="MPEG",
-            threads=1,
+            frame, format=codec.pix_fmt, dst_colorspace="ITU709", dst_color_range="MPEG", threads=1
         )
         # Times repeat or run backwards in some recordings, and MP4 allows neither.
         self.last_tick = max(round(seconds / _TICK), self.last_tick + 1)
         frame.pts, frame.time_base = self.last_tick, _TICK
-        self.encode(frame)
+        return self.encode(frame)
 
-    def encode(self, frame: Any) -> None:
-        for packet in self._stream.encode(frame):
+    def encode(self, frame: Any) -> list[Any]:
+        packets = self._stream.encode(frame)
+        for packet in packets:
             # Only the last frame's duration counts; without one, players drop that frame.
             packet.duration = self._nominal_ticks
-            self._container.mux(packet)
+        return packets

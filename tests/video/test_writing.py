@@ -1,8 +1,14 @@
+import errno
+import subprocess
+import sys
+from contextlib import suppress
+
 import av
 import numpy as np
 import pytest
 
-from lowrank_dpm.video import Video, write_video
+from lowrank_dpm.video import Video, VideoError, write_video
+from tests.clips import write_with_sound
 
 
 def flat(colour, rows=32, columns=48):
@@ -40,3 +46,72 @@ def test_an_interrupted_or_empty_video_leaves_nothing(tmp_path):
     with pytest.raises(ValueError, match="at least one frame"), write_video(tmp_path / "a.mp4", 10):
         pass
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_frame_of_another_shape_is_not_stretched(tmp_path):
+    with write_video(tmp_path / "a.mp4", 10) as add:
+        add(flat(200, 48, 96), 0)
+        add(flat(200, 96, 48), 0.1)
+    with Video(tmp_path / "a.mp4") as video:
+        bright = list(video)[1].pixels[..., 1] > 100
+    assert bright[:, 36:60].all() and bright.sum() == 48 * 24
+
+
+def playable_times(path):
+    times = []
+    with Video(path) as video, suppress(VideoError):
+        times.extend(frame.time for frame in video)
+    return times
+
+
+@pytest.mark.parametrize("has_sound", [False, True])
+def test_a_recording_can_be_played_while_it_grows(tmp_path, has_sound):
+    """What is in the file at any moment is what a kill would leave."""
+    path, times = tmp_path / "a.mp4", np.cumsum([0, *[0.1, 0.3, 0.04, 0.2] * 9])
+    write_with_sound(tmp_path / "sound.mkv", [flat(0)] * 15, "aac", 0)
+    with Video(tmp_path / "sound.mkv") as source:
+        sound = source.keep_sound() if has_sound else None
+        list(source)
+        with write_video(path, 25, comment="ours", sound=sound, recording=True) as add:
+            for time in times:
+                add(flat(100), time)
+            so_far = playable_times(path)
+    assert so_far == pytest.approx(times[: len(so_far)], abs=1e-3) and so_far[-1] > times[-1] - 2
+    assert playable_times(path) == pytest.approx(times, abs=1e-3)
+    with Video(path) as video:
+        assert video.comment == "ours" and len(list(video)) == len(times)
+
+
+def test_a_recording_outlasts_an_error_and_replaces_nothing(tmp_path):
+    path = tmp_path / "a.mp4"
+    with pytest.raises(ValueError, match="at least one"), write_video(path, 10, recording=True):
+        pass
+    with pytest.raises(KeyboardInterrupt), write_video(path, 10, recording=True) as add:
+        for time in (0, 0.1, 0.2):
+            add(flat(0), time)
+        raise KeyboardInterrupt
+    with pytest.raises(FileExistsError), write_video(path, 10, recording=True):
+        pass
+    assert playable_times(path) == pytest.approx([0, 0.1, 0.2])
+
+
+FILLING_THE_DISK = """
+import resource, sys
+import numpy as np
+from lowrank_dpm.video import write_video
+
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+try:
+    with write_video(sys.argv[1], 10, recording=True) as add:
+        for number in range(1000):
+            add(np.random.default_rng(number).integers(0, 256, (64, 64, 3), np.uint8), number / 10)
+except OSError as error:
+    print(error.errno, number)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_recording_outlasts_a_full_disk(tmp_path):
+    line = [sys.executable, "-c", FILLING_THE_DISK, tmp_path / "a.mp4"]
+    cause, added = map(int, subprocess.check_output(line).split())
+    assert cause == errno.EFBIG and len(playable_times(tmp_path / "a.mp4")) >= added - 10 > 0
