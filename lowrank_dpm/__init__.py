@@ -15,12 +15,16 @@ if TYPE_CHECKING:
     from lowrank_dpm.drawing import draw_model as draw_model
     from lowrank_dpm.engine import Detections as Detections
     from lowrank_dpm.evaluation import evaluate as evaluate
-    from lowrank_dpm.jobs import blur_detections as blur_detections
-    from lowrank_dpm.jobs import blur_video as blur_video
-    from lowrank_dpm.jobs import crop_detections as crop_detections
-    from lowrank_dpm.jobs import draw_mistakes as draw_mistakes
-    from lowrank_dpm.jobs import save_annotation as save_annotation
-    from lowrank_dpm.jobs import save_coco_dataset as save_coco_dataset
+    from lowrank_dpm.jobs.crops import crop_detections as crop_detections
+    from lowrank_dpm.jobs.detecting import detect_files as detect_files
+    from lowrank_dpm.jobs.hiding import blur_detections as blur_detections
+    from lowrank_dpm.jobs.hiding import blur_video as blur_video
+    from lowrank_dpm.jobs.models import convert_model as convert_model
+    from lowrank_dpm.jobs.models import train_to_file as train_to_file
+    from lowrank_dpm.jobs.results.annotations import save_annotation as save_annotation
+    from lowrank_dpm.jobs.results.annotations import save_coco_dataset as save_coco_dataset
+    from lowrank_dpm.jobs.review import draw_mistakes as draw_mistakes
+    from lowrank_dpm.jobs.review import save_mistakes as save_mistakes
     from lowrank_dpm.model import Model as Model
     from lowrank_dpm.model import ModelSet as ModelSet
     from lowrank_dpm.model.loading import load_model as load_model
@@ -46,12 +50,16 @@ _HOMES = {
     "load_dataset": "datasets",
     "load_model": "model.loading",
     "load_models": "model.loading",
-    "blur_detections": "jobs",
-    "blur_video": "jobs",
-    "crop_detections": "jobs",
-    "draw_mistakes": "jobs",
-    "save_annotation": "jobs",
-    "save_coco_dataset": "jobs",
+    "blur_detections": "jobs.hiding",
+    "blur_video": "jobs.hiding",
+    "crop_detections": "jobs.crops",
+    "draw_mistakes": "jobs.review",
+    "save_annotation": "jobs.results.annotations",
+    "save_coco_dataset": "jobs.results.annotations",
+    "detect_files": "jobs.detecting",
+    "convert_model": "jobs.models",
+    "train_to_file": "jobs.models",
+    "save_mistakes": "jobs.review",
     "summarise_dataset": "datasets.summary",
     "train": "training",
     "train_many": "training",

@@ -23,7 +23,8 @@ class Ended(NamedTuple):
 
     def assert_refused(self, *words):
         assert self.status != 0 and self.out == ""
-        assert self.err.startswith("Error: ") and self.err.count("\n") == 1, self.err
+        usage = r"Usage: .*\nTry .*\n\n" if self.status == 2 else ""
+        assert re.fullmatch(rf"{usage}Error: .*\n", self.err), self.err
         for word in words:
             assert word in self.err
 

@@ -12,13 +12,11 @@ from lowrank_dpm import __version__
 from lowrank_dpm.cli.detect import detect
 from lowrank_dpm.cli.evaluate import evaluate
 from lowrank_dpm.cli.learning import calibrate, train
-from lowrank_dpm.cli.messages import complain, say_error, showing_notices
+from lowrank_dpm.cli.messages import complain, showing_notices
 from lowrank_dpm.cli.models import convert, info, show
 from lowrank_dpm.cli.signals import is_stopping
 from lowrank_dpm.support.errors import InputError, MissingExtraError, UnavailableError
 
-# The class of every error in a command line. Typer exports it under no name of its own.
-_UsageError: Any = typer.BadParameter.__base__
 _MISTAKES = (InputError, MemoryError, MissingExtraError, OSError, UnavailableError)
 
 
@@ -58,17 +56,16 @@ def _start(
 
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, by default that of the process, and return its exit status."""
+    status = 0
     try:
-        with showing_notices():
-            status = typer.main.get_command(app).main(
-                arguments, "lowrank-dpm", standalone_mode=False
-            )
+        try:
+            with showing_notices():
+                typer.main.get_command(app)(arguments, "lowrank-dpm")
+        except SystemExit as ending:
+            status = int(ending.code or 0)
         sys.stdout.flush()
     except BrokenPipeError:
         return 1
-    except _UsageError as error:
-        say_error(error.format_message())
-        return 2
     except _MISTAKES as error:
         if os.environ.get("LOWRANK_DPM_TRACEBACK"):
             raise
@@ -78,4 +75,4 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         error.add_note("This is a fault in lowrank-dpm. Please report it with this traceback.")
         raise
-    return status or 0
+    return status

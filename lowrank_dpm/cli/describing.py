@@ -3,6 +3,7 @@
 import json
 import platform
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lowrank_dpm import __version__
@@ -96,12 +97,18 @@ def print_model(model: "Model") -> None:
         if model.cascade is not None:
             text += f", root ranks {' '.join(map(str, model.cascade.components[index].ranks))}"
         settings[f"component {index}"] = text
-    provenance = {key: value for key, value in model.provenance.items() if key != "calibration"}
-    print_table([*settings.items(), *_flattened(provenance)], "<<")
-    if "calibration" in model.provenance:
-        from lowrank_dpm.calibration import describe
+    # Any JSON may stand there. What is not our record of a calibration is listed as the rest is.
+    stated, report = model.provenance, ""
+    provenance = dict(stated) if isinstance(stated, dict) else {"provenance": stated}
+    with suppress(ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        if provenance.get("calibration") and model.cascade:
+            from lowrank_dpm.calibration import describe
 
-        print_text(f"\n{describe(model)}")
+            report = f"\n{describe(model)}"
+            del provenance["calibration"]
+    print_table([*settings.items(), *_flattened(provenance)], "<<")
+    if report:
+        print_text(report)
 
 
 def _calibration_state(model: "Model") -> str:

@@ -1,19 +1,17 @@
 """`lowrank-dpm detect`."""
 
+import io
 import sys
-from collections.abc import Iterable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+import lowrank_dpm as dpm
 from lowrank_dpm.cli import options
 from lowrank_dpm.cli.messages import complain, say
-from lowrank_dpm.cli.options import argument, executor_at, option
-from lowrank_dpm.cli.progress import showing_progress
+from lowrank_dpm.cli.options import argument, option
 from lowrank_dpm.cli.signals import accept_signal, signals_held
-from lowrank_dpm.support.errors import InputError
 
 
 def detect(
@@ -77,70 +75,41 @@ def detect(
     Results go to standard output. A file that cannot be read is named on standard error, the rest
     are processed, and the exit status is 1.
     """
-    from lowrank_dpm import Detector
-    from lowrank_dpm.jobs import copies
-    from lowrank_dpm.jobs.batch import Batch
-    from lowrank_dpm.jobs.files.marks import earlier_outputs
-    from lowrank_dpm.jobs.piped import forget_standard_input
-    from lowrank_dpm.jobs.results.writing import results_writer
-    from lowrank_dpm.jobs.sources import SAMPLE, find_sources
+    from lowrank_dpm.jobs.sources import SAMPLE
     from lowrank_dpm.model.loading import model_file
-    from lowrank_dpm.parallel.threads import usable_cores
 
-    folders = {"drawings": draw, "blurred copies": blur, "crops": crops}
-    _check_apart(blur, [draw, crops])
     subset = options.parse_components(components)
-    with ExitStack() as stack:
-        stack.callback(forget_standard_input)
-        sources = find_sources(inputs or [SAMPLE], earlier_outputs(folders.values(), inputs or []))
-        detector = Detector(
-            model, backend, search, threshold, min_size, max_size, overlap, subset, threads, label
-        )
-        threads, outputs = threads or usable_cores(), list[copies.ImageOutput]()
-        if draw is not None:
-            outputs.append(copies.DrawnCopies(draw, sources, threads, force, parts))
-        if blur is not None:
-            detector = detector.for_hiding()
-            outputs.append(copies.BlurredCopies(blur, sources, threads, force))
-        if crops is not None:
-            outputs.append(copies.Crops(crops, sources, detector.labels, force))
-        writer = results_writer(
-            format,
-            output,
-            sources,
-            detector.labels,
+    detector = dpm.Detector(
+        model, backend, search, threshold, min_size, max_size, overlap, subset, threads, label
+    )
+    if not inputs:
+        say("No input was given, so this is the sample image of an astronaut.")
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        # A file name that is not valid text goes out as the bytes that it came in as.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="")
+    with options.running(scheduler) as work:
+        batch = dpm.detect_files(
+            detector,
+            inputs or SAMPLE,
+            output or sys.stdout,
+            format=format or ("table" if output is None and sys.stdout.isatty() else None),
+            draw=draw,
+            blur=blur,
+            crops=crops,
             parts=parts,
             annotations=annotations,
-            models=[model_file(name) for name in model],
             force=force,
+            protect=map(model_file, model),
+            on_error=complain,
+            uninterrupted=signals_held,
+            on_stop=accept_signal,
+            **work,
         )
-        if not inputs:
-            say("No input was given, so this is the sample image of an astronaut.")
-        with executor_at(scheduler) as executor, showing_progress() as progress, writer as write:
-            batch = Batch(
-                detector,
-                write,
-                outputs,
-                progress,
-                executor,
-                threads,
-                complain,
-                signals_held,
-                accept_signal,
-            )
-            batch.run(sources)
     if batch.failures:
-        if len(sources) > 1:
+        if batch.files > 1:
             say(batch.summary())
         raise typer.Exit(1)
     if sys.stderr.isatty() or format == "table":
+        folders = {"drawings": draw, "blurred copies": blur, "crops": crops}
         places = (f"The {kind} are in {folder}." for kind, folder in folders.items() if folder)
         say(" ".join([batch.summary(), *places]))
-
-
-def _check_apart(blurred: Path | None, others: Iterable[Path | None]) -> None:
-    """The folder of blurred copies is passed on whole, so it must get nothing that shows a face."""
-    if blurred and any(
-        each and each.resolve().is_relative_to(blurred.resolve()) for each in others
-    ):
-        raise InputError("--draw and --crops show what --blur hides; give it a folder of its own")

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+import lowrank_dpm as dpm
 from lowrank_dpm.cli import options
 from lowrank_dpm.cli.messages import print_table, print_text, say
-from lowrank_dpm.cli.options import executor_at, option
-from lowrank_dpm.cli.progress import showing_progress
+from lowrank_dpm.cli.options import option
 from lowrank_dpm.support.words import counted
 
 if TYPE_CHECKING:
@@ -56,32 +56,27 @@ def evaluate(
 
     Without --split, the data's test or else validation split is used.
     """
-    from lowrank_dpm import Detector, evaluation
-    from lowrank_dpm.datasets import EVALUATION_SPLITS, load_dataset
-    from lowrank_dpm.evaluation.plotting import is_plot
-    from lowrank_dpm.jobs.files.checks import check_output
-    from lowrank_dpm.jobs.review_folder import MistakeDrawings
+    from lowrank_dpm.datasets import EVALUATION_SPLITS
+    from lowrank_dpm.evaluation.plotting import check_plot_path, is_plot
+    from lowrank_dpm.jobs.files.checks import Guard
+    from lowrank_dpm.jobs.review import check_mistakes_folder
     from lowrank_dpm.model.loading import model_file
 
     subset = options.parse_components(components)
-    detector = Detector(
+    detector = dpm.Detector(
         model, backend, search, threshold, min_size, max_size, overlap, subset, threads
     )
-    dataset = load_dataset(data, split, prefer=EVALUATION_SPLITS)
+    dataset = dpm.load_dataset(data, split, prefer=EVALUATION_SPLITS)
+    images = [sample.image for sample in dataset]
     if plot is not None:
-        evaluation.check_plot_path(plot)
-        inputs = [data, *map(model_file, model), *(sample.image for sample in dataset)]
-        check_output(plot, inputs, "one of our plots", is_plot, force, [plot.suffix.lower()])
-    drawings = None if draw is None else MistakeDrawings(draw, dataset, force)
-    with executor_at(scheduler) as executor, showing_progress() as progress:
-        report = evaluation.evaluate(
-            detector,
-            dataset,
-            metric=metric,
-            label=label,
-            align_boxes=align_boxes,
-            executor=executor,
-            progress=progress,
+        check_plot_path(plot)
+        guard = Guard([data, *map(model_file, model), *images], force)
+        guard.check_file(plot, "one of our plots", is_plot)
+    if draw is not None:
+        check_mistakes_folder(draw, images, force)
+    with options.running(scheduler) as work:
+        report = dpm.evaluate(
+            detector, dataset, metric=metric, label=label, align_boxes=align_boxes, **work
         )
     (_print_json if format == "json" else _print_table)(report, len(dataset))
     if report.left_out:
@@ -93,8 +88,9 @@ def evaluate(
         )
     if plot is not None:
         report.plot(plot)
-    if drawings is not None:
-        say(f"Drew the mistakes in {counted(drawings.save(report), 'image')} in {draw}.")
+    if draw is not None:
+        drawn = dpm.save_mistakes(report, draw, force=force)
+        say(f"Drew the mistakes in {counted(len(drawn), 'image')} in {draw}.")
 
 
 def _print_table(report: "Report", images: int) -> None:

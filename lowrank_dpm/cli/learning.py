@@ -1,17 +1,16 @@
 """The commands that make a model: `train` and `calibrate`."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+import lowrank_dpm as dpm
 from lowrank_dpm.cli import options
 from lowrank_dpm.cli.describing import print_training
 from lowrank_dpm.cli.messages import print_text, say
-from lowrank_dpm.cli.options import argument, executor_at, option
-from lowrank_dpm.cli.progress import showing_progress
+from lowrank_dpm.cli.options import argument, option
 
 
 def train(
@@ -74,53 +73,23 @@ def train(
     Without --split, the data's trainval or else train split is used. After Ctrl-C or a crash, the
     same command resumes.
     """
-    from lowrank_dpm import training
-    from lowrank_dpm.datasets import TRAINING_SPLITS, load_dataset
-    from lowrank_dpm.jobs.files.checks import check_model_output, make_folder
-    from lowrank_dpm.training.checkpoint import CheckpointFolder
+    settings = _settings(locals(), "data", "split", "label", "scheduler")
+    from lowrank_dpm.datasets import TRAINING_SPLITS
+    from lowrank_dpm.jobs.models import check_model_output
     from lowrank_dpm.training.labels import joined
 
     check_model_output(output, data, force)
-    dataset = joined([load_dataset(path, split, prefer=TRAINING_SPLITS) for path in data])
-    folder = CheckpointFolder(checkpoint or output.with_name(f"{output.name}.checkpoint"))
-    make_folder(folder.path)
-    try:
-        with executor_at(scheduler) as executor, showing_progress() as progress:
-            models = training.train_many(
-                dataset,
-                _merges(label, dataset.labels) if label else None,
-                backend=backend,
-                components=components,
-                parts=parts,
-                c=c,
-                levels_per_octave=levels_per_octave,
-                window_cells=window_cells,
-                mirror=mirror,
-                tilt=tilt,
-                colour=colour,
-                grey=grey,
-                turns=turns,
-                seed=seed,
-                cache_mb=cache_mb,
-                cascade=cascade,
-                checkpoint=folder,
-                threads=threads,
-                executor=executor,
-                progress=progress,
-            )
-            models.save(output)
-        for file in folder.files if checkpoint is None else ():
-            file.unlink(missing_ok=True)
-    except KeyboardInterrupt:
-        if any(file.exists() for file in folder.files):
-            say(f"Stopped. The same command resumes from {folder.path}.")
-        raise
-    finally:
-        if checkpoint is None:
-            with suppress(OSError):
-                folder.path.rmdir()  # Succeeds only if it is empty.
+    dataset = joined([dpm.load_dataset(path, split, prefer=TRAINING_SPLITS) for path in data])
+    labels = _merges(label, dataset.labels) if label else None
+    with options.running(scheduler) as work:
+        models = dpm.train_to_file(dataset, labels=labels, **settings, **work)
     print_training(models)
     say(f"Wrote {output}, whose operating point is {models[0].operating_point:.2f}.")
+
+
+def _settings(arguments: dict[str, Any], *own: str) -> dict[str, Any]:
+    """A command's options but its own. They are named as the library's arguments are."""
+    return {name: value for name, value in arguments.items() if name not in own}
 
 
 def _merges(given: Sequence[str], known: Sequence[str]) -> dict[str, list[str]]:
@@ -166,32 +135,15 @@ def calibrate(
 
     Without --split, the data's trainval or else train split is used.
     """
+    settings = _settings(locals(), "data", "split", "output", "force", "scheduler")
     from lowrank_dpm.calibration import calibrate_each, describe
-    from lowrank_dpm.datasets import load_dataset
-    from lowrank_dpm.jobs.files.checks import check_model_output
-    from lowrank_dpm.model import ModelSet
+    from lowrank_dpm.jobs.models import check_model_output
     from lowrank_dpm.model.loading import model_file
 
     check_model_output(output, [model_file(model), data], force)
-    images = data if split is None else load_dataset(data, split)
-    with executor_at(scheduler) as executor, showing_progress() as progress:
-        done = calibrate_each(
-            model,
-            images,
-            backend=backend,
-            label=label,
-            floor=floor,
-            operating_point=operating_point,
-            rank=rank,
-            mu=mu,
-            tau=tau,
-            k=k,
-            method=method,
-            seed=seed,
-            threads=threads,
-            executor=executor,
-            progress=progress,
-        )
-        ModelSet(tuple(each.model for each in done)).save(output)
+    images = data if split is None else dpm.load_dataset(data, split)
+    with options.running(scheduler) as work:
+        done = calibrate_each(data=images, **settings, **work)
+    dpm.ModelSet(tuple(each.model for each in done)).save(output)
     print_text("\n\n".join(describe(*each) for each in done))
     say(f"Wrote {output}.")

@@ -20,10 +20,6 @@ def complain(error: BaseException) -> None:
         cause = f"out of memory. {error}"
     else:
         cause = str(error) or type(error).__name__
-    say_error(cause)
-
-
-def say_error(cause: str) -> None:
     say(f"Error: {' '.join(line.strip() for line in cause.strip().splitlines())}")
 
 

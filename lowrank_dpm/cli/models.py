@@ -1,10 +1,10 @@
 """The commands that present a model: `convert`, `show` and `info`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import lowrank_dpm as dpm
 from lowrank_dpm.cli import describing, options
 from lowrank_dpm.cli.messages import say, unheard
 from lowrank_dpm.cli.options import argument, option
@@ -29,20 +29,9 @@ def convert(
     force: options.Force = False,
 ) -> None:
     """Write a voc-release or OpenCV model as a .npz file, or a changed copy of one."""
-    from lowrank_dpm import ModelSet, load_models
-    from lowrank_dpm.jobs.files.checks import check_model_output
-    from lowrank_dpm.model.loading import model_file
-    from lowrank_dpm.model.model_set import with_labels
-
-    check_model_output(output, [model_file(model)], force)
-    models = with_labels(load_models(model), only) if only else list(load_models(model))
-    if label is not None:
-        if len(models) > 1:
-            raise InputError(f"{model} has several labels; choose the one to rename with --only")
-        models = [replace(models[0], label=label)]
-    if operating_point is not None:
-        models = [replace(each, operating_point=operating_point) for each in models]
-    ModelSet(tuple(models)).save(output)
+    dpm.convert_model(
+        model, output, label=label, only=only, operating_point=operating_point, force=force
+    )
     say(f"Wrote {output}.")
 
 
@@ -66,8 +55,9 @@ def show(
     The last two need a calibrated model. Survivors are counted at its floor.
     """
     from lowrank_dpm.drawing.model import draw_model, stacked_pages
-    from lowrank_dpm.jobs.files.checks import check_output
-    from lowrank_dpm.jobs.files.marks import DRAWN
+    from lowrank_dpm.images.writing import save_image
+    from lowrank_dpm.jobs.files.checks import Guard
+    from lowrank_dpm.jobs.files.marks import Kind, Mark, read_mark
     from lowrank_dpm.jobs.sources import SAMPLE, find_sources
     from lowrank_dpm.model.loading import model_file
 
@@ -77,8 +67,13 @@ def show(
     if images and not paths:
         raise InputError("survivors are counted on images, and only videos were given")
     output = output or Path(f"{Path(model).stem}.png")
-    inputs = [file, SAMPLE, *(source.path for source in sources)]
-    check_output(output, inputs, "one of our drawings", DRAWN.is_on, force, [".png", ".jpg"])
+    guard, mark = (
+        Guard([file, SAMPLE, *(each.path for each in sources)], force),
+        Mark(Kind.DRAWINGS),
+    )
+    guard.check_file(
+        output, "a model's drawing", lambda at: read_mark(at) == mark, [".png", ".jpg"]
+    )
     if any(each.cascade is None for each in models):
         say("The model is not calibrated, so it has no ranks or survivors.")
     pages = []
@@ -86,21 +81,20 @@ def show(
         counted_on = paths or [SAMPLE]
         survivors = _count_survivors(each, counted_on, backend, threads) if each.cascade else None
         pages.append(draw_model(each, survivors))
-    DRAWN.save(stacked_pages(pages), output)
+    save_image(stacked_pages(pages), output, str(mark))
     say(f"Wrote {output}.")
 
 
 def _count_survivors(
     model: "Model", images: Sequence[Path], backend: str, threads: int | None
 ) -> dict[str, "Survivors"]:
-    from lowrank_dpm.detector import Detector
     from lowrank_dpm.engine import Survivors
     from lowrank_dpm.model import CASCADES
 
     totals = {}
     with showing_progress() as progress:
         for search in CASCADES:
-            detector = Detector(model, backend, search, model.floor, threads=threads)
+            detector = dpm.Detector(model, backend, search, model.floor, threads=threads)
             counts: list[Survivors] = []
             for done, found in enumerate(detector.detect_many(images), 1):
                 counts += filter(None, found.survivors)
@@ -119,7 +113,6 @@ def info(
 ) -> None:
     """List backends and bundled models, describe a model, or check a data set."""
     from lowrank_dpm.datasets import cleaning, is_dataset
-    from lowrank_dpm.datasets.summary import summarise_dataset
 
     names = [name for name in (source, model) if name is not None]
     for name in names:
@@ -129,7 +122,7 @@ def info(
             if label or name != source or not (Path(name).is_dir() or is_dataset(name)):
                 raise
             with unheard(cleaning.logger):  # The summary lists those boxes.
-                describing.print_dataset(summarise_dataset(name))
+                describing.print_dataset(dpm.summarise_dataset(name))
             continue
         for index, each in enumerate(models):
             print(end="\n" if index else "")
@@ -139,7 +132,5 @@ def info(
 
 
 def _chosen(source: str, label: str | None) -> list["Model"]:
-    from lowrank_dpm import load_models
-
-    models = load_models(source)
+    models = dpm.load_models(source)
     return list(models) if label is None else [models[label]]

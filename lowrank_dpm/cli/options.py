@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from lowrank_dpm.cli.messages import say
+from lowrank_dpm.cli.progress import showing_progress
 from lowrank_dpm.support.errors import UnavailableError
 from lowrank_dpm.support.extras import import_extra
 
@@ -67,6 +68,13 @@ def parse_components(text: str | None) -> list[int] | None:
         raise typer.BadParameter(
             f"{text!r} is not a list of numbers such as 0,1.", param_hint="'--components'"
         ) from None
+
+
+@contextmanager
+def running(scheduler: str | None) -> Iterator[dict[str, Any]]:
+    """The `executor` and the `progress` for one of the library's long functions."""
+    with executor_at(scheduler) as executor, showing_progress() as progress:
+        yield {"executor": executor, "progress": progress}
 
 
 @contextmanager

@@ -1,92 +1,53 @@
 """Progress on standard error: bars on a terminal, and an occasional line in a log."""
 
+import math
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from time import monotonic
-from typing import TypeAlias
 
 from lowrank_dpm.cli.messages import say
 from lowrank_dpm.support.words import printable
 
-Progress: TypeAlias = Callable[[str, int, int], None]
-
 _SECONDS_BETWEEN_LINES = 15
 
 
-@dataclass
-class _RunningTask:
-    started: float
-    first: int
-    """What was done at the start; a resumed task starts part of the way."""
-    done: int = 0
-    state: str = ""
-    warm: bool = False
-
-
-class _Unfinished(dict[str, _RunningTask]):
-    """The tasks under way. A long one may report between the short ones that it is made of."""
-
-    def note(self, name: str, done: int, total: int) -> None:
-        if name not in self or done < self[name].done:
-            self[name] = _RunningTask(monotonic(), done)
-        task = self[name]
-        task.done, task.state = done, f"{done}/{total}"
-        if done >= total:
-            del self[name]
-        elif done > task.first:
-            seconds = (monotonic() - task.started) * (total - done) / (done - task.first)
-            task.state += f", {timedelta(seconds=round(seconds))} left"
-            if not task.warm:  # The first step also waits for compilers and workers.
-                task.started, task.first, task.warm = monotonic(), done, True
-
-
 @contextmanager
-def showing_progress() -> Iterator[Progress]:
+def showing_progress() -> Iterator[Callable[[str, int, int], None]]:
     """Yield the callback that the library's long functions take."""
-    if not sys.stderr.isatty():
-        yield _as_lines()
-        return
-    from rich import progress
     from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, Task, TextColumn
 
-    bars = progress.Progress(
-        progress.SpinnerColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(bar_width=24),
-        progress.TextColumn("{task.fields[state]}", markup=False),
+    bars = Progress(
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=24),
+        TextColumn("{task.fields[state]}"),
         console=Console(stderr=True, soft_wrap=True),
         transient=True,
         refresh_per_second=5,
+        speed_estimate_period=math.inf,  # A step of training takes minutes.
+        get_time=monotonic,
         # Results that share the terminal must scroll above the bar; others must stay in their pipe.
         redirect_stdout=sys.stdout.isatty(),
     )
-    tasks = _Unfinished()
-    lines: dict[str, progress.TaskID] = {}
-
-    def show(name: str, done: int, total: int) -> None:
-        tasks.note(name, done, total)
-        if name in tasks:
-            if name not in lines:
-                lines[name] = bars.add_task(printable(name), state="")
-            bars.update(lines[name], completed=done, total=total, state=tasks[name].state)
-        elif name in lines:
-            bars.remove_task(lines.pop(name))
-
-    with bars:
-        yield show
-
-
-def _as_lines() -> Progress:
-    tasks, said = _Unfinished(), monotonic()
+    tasks, said = dict[str, Task](), monotonic()
 
     def show(name: str, done: int, total: int) -> None:
         nonlocal said
-        tasks.note(name, done, total)
-        if tasks and monotonic() - said >= _SECONDS_BETWEEN_LINES:
+        if name in tasks and not tasks[name].completed <= done < total:
+            bars.remove_task(tasks.pop(name).id)
+        if done < total:
+            if name not in tasks:
+                bars.add_task(printable(name), completed=done, state="")
+            task = tasks.setdefault(name, bars.tasks[-1])
+            bars.update(task.id, completed=done, total=total)
+            left = task.time_remaining and f", {timedelta(seconds=task.time_remaining)} left"
+            bars.update(task.id, state=f"{done}/{total}{left or ''}")
+        if tasks and not sys.stderr.isatty() and monotonic() - said >= _SECONDS_BETWEEN_LINES:
             said = monotonic()
-            say("; ".join(f"{each}: {task.state}" for each, task in tasks.items()))
+            say("; ".join(f"{each}: {task.fields['state']}" for each, task in tasks.items()))
 
-    return show
+    with bars if sys.stderr.isatty() else nullcontext():
+        yield show

@@ -1,155 +1,156 @@
-"""The folders of `--draw`, `--blur` and `--crops`. Making one checks it, and writes nothing."""
+"""The folders of drawings, blurred copies and crops."""
 
 import re
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache, partial
 from pathlib import Path
-from typing import Protocol
 
-import numpy as np
 from PIL import Image
 
 from lowrank_dpm.drawing import draw_detections
 from lowrank_dpm.engine import Detections
-from lowrank_dpm.images import Frame
+from lowrank_dpm.images import Frame, ImageSource
+from lowrank_dpm.images.reading import FileFrame
+from lowrank_dpm.images.writing import copy_suffix, save_image, write_frames
 from lowrank_dpm.jobs.crops import crop_detections
-from lowrank_dpm.jobs.files.checks import make_folder, with_folder
-from lowrank_dpm.jobs.files.marks import BLURRED, CROPPED, DRAWN, Mark
-from lowrank_dpm.jobs.files.names import output_names
+from lowrank_dpm.jobs.files.checks import with_folder
+from lowrank_dpm.jobs.files.folders import FRAMES, OutputFolder, Owner, Run
+from lowrank_dpm.jobs.files.marks import Kind, Mark, read_mark
 from lowrank_dpm.jobs.hiding import AddFrame, FoundInFrame, blur_detections, blurring_frames
 from lowrank_dpm.jobs.sources import Source
+from lowrank_dpm.support.files import name_key, short_digest, shortened
 from lowrank_dpm.video import Video, write_video
 
-_IMAGE_SUFFIXES, _PAGES_SUFFIXES = (".jpg", ".jpeg", ".png"), (".tif", ".tiff")
 # What some system refuses or obeys in a name, and the names of Windows's devices.
 _UNSAFE = re.compile(
-    r'(?i)[\0-\x1f\x7f/\\:*?"<>|%]|^[. ~-]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).'
+    r'(?i)[\0-\x1f\x7f\ud800-\udfff/\\:*?"<>|%]|^[. ~-]|[. ]$'
+    r"|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))."
 )
-_LONGEST_LABEL = 60
+_CROP_ENDING = re.compile(r"-\d+\.(jpg|png)$")
 
 
-class ImageOutput(Protocol):
-    def add_image(self, source: Source, image: Path | np.ndarray, found: Detections) -> None: ...
+class ImageOutput(OutputFolder):
+    """An output whose files carry a mark: by default, a changed copy of each source."""
 
-    def frames(self, source: Source, video: Video | None) -> AbstractContextManager[FoundInFrame]:
-        """For a video, or with None for the pages of a document."""
+    kind: Kind
 
-
-class _ChangedCopies(ABC):
-    """A changed copy of each source."""
-
-    mark: Mark
-    keeps_sound = False
-
-    def __init__(self, folder: Path, sources: Sequence[Source], threads: int, force: bool) -> None:
-        self._threads, inputs = threads, [source.path for source in sources]
-        self._check = partial(self.mark.check_places, inputs=inputs, force=force)
-        paths = [folder / name for name in output_names(sources, _suffix)]
-        self._paths = dict(zip(sources, paths, strict=True))
-        self._check(paths)
-        make_folder(folder)
-
-    @abstractmethod
-    def _changed(self, image: Path | np.ndarray, found: Detections) -> Image.Image: ...
-
-    def _changing(self, add: AddFrame) -> AbstractContextManager[FoundInFrame]:
-        return nullcontext(lambda at, found: add(self._changed(at.pixels, found), at.time or 0.0))
-
-    def add_image(self, source: Source, image: Path | np.ndarray, found: Detections) -> None:
-        self.mark.save(self._changed(image, found), with_folder(self._paths[source]))
+    def add_image(self, source: Source, image: ImageSource, found: Detections) -> None:
+        path = with_folder(self.folder / self.names[source])
+        save_image(self._changed(image, found), path, self._mark(source))
 
     @contextmanager
     def frames(self, source: Source, video: Video | None) -> Iterator[FoundInFrame]:
-        """With no frame, an earlier copy stays."""
-        path = self._paths[source]
-        start: Callable[[Path], AbstractContextManager[AddFrame]]
-        if video is not None:
-            sound = video.keep_sound() if self.keeps_sound else None
-            comment, threads = self.mark.comment, self._threads
-            start = partial(
-                write_video, rate=video.rate, comment=comment, threads=threads, sound=sound
-            )
-        else:
-            start = partial(self.mark.write_pages, pages=source.pages)
-            if source.pages == 1:  # A pipe, which was taken for one image until it was read.
-                self._check([path := path.with_name(path.name + _PAGES_SUFFIXES[0])])
-        with ExitStack() as stack:
-            started = cache(lambda: stack.enter_context(start(with_folder(path))))
-            with self._changing(lambda image, time: started()(image, time)) as change:
-                yield change
+        """For a video, or with None for the pages of a document. With no frame, no file is made."""
+        sound = video.keep_sound() if video and self.is_published else None
+
+        @cache
+        def start() -> AddFrame:
+            path, mark = with_folder(self.folder / self.names[source]), self._mark(source)
+            if video is None:
+                return stack.enter_context(write_frames(path, mark, source.pages))
+            write = partial(write_video, threads=self.run.threads, recording=source.is_endless)
+            return stack.enter_context(write(path, video.rate, comment=mark, sound=sound))
+
+        def add(frame: Frame, found: Detections) -> None:
+            if isinstance(frame, FileFrame) and source.pages == 1:  # A pipe with several.
+                self.name(source, copy_suffix(source.name, [frame, frame]))
+            change(frame, found)
+
+        with ExitStack() as stack, self._changing(lambda *timed: start()(*timed)) as change:
+            yield add
+
+    def subfolders(self) -> set[Path]:
+        """Each folder that may get a file."""
+        return {self.folder / name.parent for name in self.names.values()}
+
+    def _changed(self, image: ImageSource, found: Detections) -> Image.Image:
+        raise NotImplementedError
+
+    def _changing(self, add: AddFrame) -> AbstractContextManager[FoundInFrame]:
+        return nullcontext(lambda at, found: add(self._changed(at.original, found), at.time or 0.0))
+
+    def _mark(self, source: Source) -> str:
+        return str(Mark(self.kind, self.digest(source), len(self.names[source].parts) - 1))
+
+    def _suffix(self, source: Source) -> str:
+        return ".mp4" if source.is_video else copy_suffix(source.path)
+
+    def _owner(self, path: Path, source: Source) -> Owner:
+        mark = read_mark(path)
+        if mark is None or mark.kind != self.kind:
+            return Owner.NOT_OURS
+        return self._by_digest(mark.source, source)
 
 
-class DrawnCopies(_ChangedCopies):
-    mark = DRAWN
+class Drawings(ImageOutput):
+    kind, plural = Kind.DRAWINGS, "drawings"
 
-    def __init__(
-        self, folder: Path, sources: Sequence[Source], threads: int, force: bool, parts: bool
-    ) -> None:
-        super().__init__(folder, sources, threads, force)
-        self._parts = parts
-
-    def _changed(self, image: Path | np.ndarray, found: Detections) -> Image.Image:
-        return draw_detections(image, found, parts=self._parts)
+    def _changed(self, image: ImageSource, found: Detections) -> Image.Image:
+        return draw_detections(image, found, parts=self.run.parts)
 
 
-class BlurredCopies(_ChangedCopies):
-    mark, keeps_sound = BLURRED, True
+class BlurredCopies(ImageOutput):
+    kind, plural, is_published = Kind.BLURRED_COPIES, "blurred copies", True
 
-    def _changed(self, image: Path | np.ndarray, found: Detections) -> Image.Image:
+    def _changed(self, image: ImageSource, found: Detections) -> Image.Image:
         return blur_detections(image, found)
 
     def _changing(self, add: AddFrame) -> AbstractContextManager[FoundInFrame]:
         return blurring_frames(add)
 
 
-class Crops:
-    """`LABEL/NAME-1.jpg` for the best detection in an image, and `LABEL/NAME/FRAME-1.jpg`."""
+class Crops(ImageOutput):
+    """`LABEL/NAME-1.jpg` for an image's best detection, and `LABEL/NAME.frames/FRAME-1.jpg`."""
 
-    def __init__(
-        self, folder: Path, sources: Sequence[Source], labels: Sequence[str], force: bool
-    ) -> None:
-        self._folders = {label: folder / folder_name(label) for label in labels}
-        names = output_names(sources, lambda source: ".frames" if source.has_frames else ".jpg")
-        self._names = dict(zip(sources, names, strict=True))
-        # How many crops will come is not known yet, so every file of such a name is in the way.
-        stems = {name.with_suffix("") for name in names} | set(names)
-        in_the_way = [
-            path
-            for own in self._folders.values()
-            for path in own.rglob("*-[0-9]*.jpg")
-            if {(inner := path.relative_to(own)).parent, _stem(inner)} & stems
-        ]
-        CROPPED.check_places(in_the_way, [source.path for source in sources], force)
-        make_folder(folder)
+    kind, plural, room = Kind.CROPS, "crops", len("-1000000")
 
-    def add_image(self, source: Source, image: Path | np.ndarray, found: Detections) -> None:
-        self._save(self._names[source].with_suffix(""), image, found)
+    def __init__(self, folder: Path, run: Run) -> None:
+        self._folders, self._existing = dict[str, Path](), defaultdict[str, list[Path]](list)
+        spellings = {name_key(path): path.name for path in folder.glob("*")}
+        for label in run.labels:
+            name = folder_name(label)
+            # Where case does not count, "Car" and "car" would be one folder.
+            if spellings.setdefault(name_key(folder / name), name) != name:
+                name = folder_name(f"{label}~{short_digest(label.encode(errors='replace'))}")
+            self._folders[label] = folder / name
+            # How many crops will come is not known yet, so every file of such a name counts.
+            for path in (folder / name).rglob("*-[0-9]*.*"):
+                inner = path.relative_to(folder / name)
+                still = inner.with_name(_CROP_ENDING.sub(".jpg", path.name))
+                owner = inner.parent if inner.parent.suffix == FRAMES else still
+                self._existing[name_key(owner)] += [path] if still != inner else []
+        super().__init__(folder, run)
 
-    def frames(self, source: Source, video: Video | None) -> AbstractContextManager[FoundInFrame]:
+    def add_image(self, source: Source, image: ImageSource, found: Detections) -> None:
+        self._save(source, self.names[source].with_suffix(""), image, found)
+
+    @contextmanager
+    def frames(self, source: Source, video: Video | None) -> Iterator[FoundInFrame]:
         def add(frame: Frame, found: Detections) -> None:
-            self._save(self._names[source] / f"{frame.number:06}", frame.pixels, found)
+            stem = self.name(source, FRAMES) / f"{frame.number:06}"
+            self._save(source, stem, frame.original, found)
 
-        return nullcontext(add)
+        yield add
 
-    def _save(self, stem: Path, image: Path | np.ndarray, found: Detections) -> None:
+    def subfolders(self) -> set[Path]:
+        below = {name.parent for name in self.names.values()}
+        return {own / each for own in self._folders.values() for each in below}
+
+    def _save(self, source: Source, stem: Path, image: ImageSource, found: Detections) -> None:
         crops = crop_detections(image, found) if len(found) else []
         for number, (crop, label) in enumerate(zip(crops, found.labels, strict=True), 1):
-            CROPPED.save(crop, with_folder(self._folders[label] / f"{stem}-{number}.jpg"))
+            name = f"{stem}-{number}{'.png' if crop.mode == 'RGBA' else '.jpg'}"
+            save_image(crop, with_folder(self._folders[label] / name), self._mark(source))
+
+    def _suffix(self, source: Source) -> str:
+        return FRAMES if source.has_frames else ".jpg"
+
+    def _files(self, name: Path) -> list[Path]:
+        return self._existing.get(name_key(name), [])
 
 
 def folder_name(label: str) -> str:
     """The label as the name of one folder, with what would mean something else written as %2F."""
-    return _UNSAFE.sub(lambda unsafe: f"%{ord(unsafe[0]):02X}", label[:_LONGEST_LABEL]) or "%"
-
-
-def _stem(crop: Path) -> Path:
-    return crop.parent / crop.name.rpartition("-")[0]
-
-
-def _suffix(source: Source) -> str:
-    if source.is_video:
-        return ".mp4"
-    kept = _PAGES_SUFFIXES if source.pages > 1 else _IMAGE_SUFFIXES
-    return source.name.suffix if source.name.suffix.lower() in kept else kept[0]
+    return shortened(_UNSAFE.sub(lambda unsafe: f"%{ord(unsafe[0]):02X}", label)) or "%"

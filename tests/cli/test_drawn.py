@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lowrank_dpm import Detector, draw_detections
-from lowrank_dpm.jobs.files.names import output_names
+from lowrank_dpm.jobs.files.checks import Guard
+from lowrank_dpm.jobs.files.folders import Run
+from lowrank_dpm.jobs.results.labels import YoloFolder
 from lowrank_dpm.jobs.sources import Source
 from tests.clips import write_clip
 from tests.command import contents, files_under
@@ -42,8 +44,8 @@ NAMES = ["a.jpg", "A.JPG", "a.png", "a.png.txt", "a-2.jpg", "é.jpg", "e\u0301.j
 @settings(max_examples=200)
 @given(st.lists(st.sampled_from([*NAMES, "classes.jpg", "a"]), max_size=10))
 def test_output_names_differ_on_any_file_system(names):
-    sources = [Source(Path(name), Path(name)) for name in names]
-    outputs = output_names(sources, lambda _: ".txt", ["classes.txt"])
+    sources = [Source(Path(str(index), name), Path(name)) for index, name in enumerate(names)]
+    outputs = YoloFolder(Path("out"), Run(sources, ["thing"], Guard([], False))).names.values()
     keys = {str(name).lower().replace("e\u0301", "é") for name in outputs}
     assert len(keys) == len(names)
     assert keys.isdisjoint({"classes.txt", *(str(name.parent) for name in outputs)})
@@ -127,12 +129,12 @@ def test_a_foreign_file_needs_force_and_a_drawing_does_not(command, name):
         ("photos --draw photos", "overwrite an input"),
         ("photos/a.png --draw out", "a.png is in the way"),
         ("photos/b.jpg --draw out", "b.jpg is in the way"),
-        ("photos --draw out", "more is a file"),
+        ("photos --draw out/more", "more is a file"),
     ],
 )
 def test_force_replaces_no_input_and_no_folder(command, arguments, words):
     Path("out/b.jpg").mkdir(parents=True)
-    Path("out/a.png").symlink_to("../thing.npz")
+    Path("out/a.png").symlink_to("../out/more")
     Path("out/more").write_text("notes")
     before = contents(".")
     command(f"detect -m thing.npz {arguments} --force").assert_refused(words)

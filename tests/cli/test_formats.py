@@ -131,7 +131,7 @@ def test_yolo_labels_load_as_a_data_set(command, found):
     shutil.rmtree("photos/more")
     Path("photos").rename("images")
     assert command(f"{DETECT} images --format yolo -o labels") == (0, "", "")
-    assert files_under("labels") == ["a.txt", "b.txt", "classes.txt"]
+    assert files_under("labels") == [".sources", "a.txt", "b.txt", "classes.txt"]
     sample = load_dataset(".")[0]
     np.testing.assert_allclose(sample.boxes, found.boxes, atol=1e-3)
     assert set(sample.labels) == {"thing"}
@@ -142,6 +142,6 @@ def test_each_frame_has_its_own_labels_and_id(command):
     write_clip("clip.mp4", [random_image(70, 90, seed) for seed in range(2)])
     assert command(f"{DETECT} clip.mp4 --format yolo -o out --draw out").status == 0
     frames = ["clip.frames/000000.txt", "clip.frames/000001.txt"]
-    assert files_under("out") == ["classes.txt", *frames, "clip.mp4"]
+    assert files_under("out") == [".sources", "classes.txt", *frames, "clip.mp4"]
     results = json.loads(command(f"{DETECT} clip.mp4 --format coco").out)
     assert {(each["image_id"], each["frame"]) for each in results} == {(1, 0), (2, 1)}

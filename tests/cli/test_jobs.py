@@ -11,7 +11,7 @@ import pytest
 import supervision
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageCms
 from pycocotools.coco import COCO
 
 import lowrank_dpm as dpm
@@ -198,3 +198,35 @@ def test_annotations_need_a_place_and_image_files(command):
     command("detect -m thing.npz clip.mp4 --format voc -o new").assert_refused(
         "clip.mp4 is a video"
     )
+
+
+def test_copies_and_crops_keep_alpha_and_a_gif_stays_one(command):
+    face = Image.fromarray(read_image(SAMPLE)[:256, 100:356])
+    face.save("photos/still.gif")
+    face.putalpha(230)
+    face.save("photos/clear.png")
+    line = "detect -m face photos/clear.png photos/still.gif --blur a --draw b --crops c"
+    assert command(line).status == command(line).status == 0
+    assert files_under("a") == files_under("b") == ["clear.png", "still.gif"]
+    for name in ("a/clear.png", "b/clear.png", "c/face/clear-1.png"):
+        with Image.open(name) as copy:
+            assert copy.mode == "RGBA" and copy.getpixel((0, copy.height - 1))[3] == 230
+    with Image.open("a/still.gif") as copy:
+        assert copy.format == "GIF"
+
+
+def test_a_wide_gamut_photo_keeps_its_colours(command, shared):
+    photo = shared / "inputs/media/p3.jpg"
+    assert command("detect -m face --threshold 0 --blur a --draw b", photo).status == 0
+    with Image.open(photo) as image:
+        profile = io.BytesIO(image.info["icc_profile"])
+        shown = np.asarray(
+            ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"))
+        )
+        plain = np.asarray(image)
+    changed = np.abs(shown - 1.0 * plain) > 8
+    for copy in ("a/p3.jpg", "b/p3.jpg"):
+        errors = [
+            np.median(np.abs(read_image(copy) - 1.0 * each)[changed]) for each in (shown, plain)
+        ]
+        assert errors[0] < errors[1] / 2

@@ -7,10 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 from lowrank_dpm import Detector, backend, draw_model, evaluate, load_dataset, load_model
 from lowrank_dpm.model import CASCADES
+from lowrank_dpm.support.errors import InputError
 from tests.synthetic import random_image, random_model, with_open_cascade
 
 
@@ -105,3 +108,25 @@ def test_evaluate_plots_aligns_and_says_what_it_left_out(command, labelled):
     command("evaluate -m thing.npz . --plot images/a.png").assert_refused("overwrite an input")
     command("evaluate -m thing.npz . --plot curve.pgf").assert_refused(".png, .svg or .pdf")
     command("evaluate -m thing.npz . --label thign").assert_refused("thing")
+
+
+KEYS = st.sampled_from(["calibration", "training", "pictures", "roots", "check", "", "\x1b"])
+JSON = st.recursive(
+    st.none() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=5,
+)
+
+
+@settings(max_examples=25, deadline=None, suppress_health_check=list(HealthCheck))
+@given(JSON)
+@example(json.loads('{"a":' * 400 + "1" + "}" * 400))
+def test_info_shows_any_provenance(command, value):
+    for provenance in ({"calibration": value, "training": value}, value):
+        try:
+            with_open_cascade(random_model(provenance=provenance)).save("odd.npz")
+            load_model("odd.npz")
+        except InputError:
+            continue
+        ended = command("info odd.npz")
+        assert ended.status == 0 and "component 1" in ended.out and "\x1b" not in ended.out

@@ -4,71 +4,60 @@ import errno
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from os import PathLike
 from pathlib import Path
 
 from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.files import AnyPath
 
 
-def check_model_output(path: Path, inputs: Iterable[Path], force: bool) -> None:
-    check_output(path, inputs, "a model", _is_model, force, [".npz"])
+class Guard:
+    """An input is never replaced. Any other file is if it is empty or our own, or by force."""
 
+    def __init__(self, inputs: Iterable[AnyPath], force: bool) -> None:
+        self._inputs, self._force = set(map(_identity, inputs)) - {None}, force
 
-def _is_model(path: Path) -> bool:
-    from lowrank_dpm.model.loading import load_models
+    def check_file(
+        self, path: Path, kind: str, is_ours: Callable[[Path], bool], suffixes: Sequence[str] = ()
+    ) -> None:
+        """Raise unless a file that the user named has one of any suffixes, and can be written."""
+        self.check_not_input(path)
+        if path.is_dir():
+            raise IsADirectoryError(errno.EISDIR, "this is a folder; name a file in it", str(path))
+        if suffixes and path.suffix.lower() not in suffixes:
+            raise InputError(f"{path}: the name should end in {' or '.join(suffixes)}")
+        if path.is_file():
+            self.check_replaceable(path, kind, is_ours)
+        if path.is_file() or not path.exists():
+            _check_writable(Path(os.path.realpath(path)).parent, path)
 
-    try:
-        load_models(path)
-    except InputError:
-        return False
-    return True
-
-
-def check_output(
-    path: Path,
-    inputs: Iterable[str | PathLike[str]],
-    kind: str,
-    is_of_kind: Callable[[Path], bool],
-    force: bool,
-    suffixes: Sequence[str] = (),
-) -> None:
-    """Raise unless `path` can be written, has one of any suffixes, and may be replaced.
-
-    An input never may. Any other file may if it is empty or of the kind to be written, or by force.
-    """
-    check_not_inputs([path], inputs)
-    if path.is_dir():
-        raise IsADirectoryError(errno.EISDIR, "this is a folder; name a file in it", str(path))
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise InputError(f"{path}: the name should end in {' or '.join(suffixes)}")
-    target = Path(os.path.realpath(path))
-    if path.is_file() and path.stat().st_size and not is_of_kind(path):
+    def check_replaceable(
+        self, path: Path, kind: str, is_ours: Callable[[Path], bool] = lambda _: False
+    ) -> None:
+        self.check_not_input(path)
+        if not path.exists() or (path.is_file() and (not path.stat().st_size or is_ours(path))):
+            return
         # A data set does not list its annotation files, but none has the suffix of an output.
-        if suffixes and target.suffix.lower() not in suffixes:
+        if not path.is_file() or Path(os.path.realpath(path)).suffix != path.suffix:
+            raise InputError(f"{path} is in the way, and may be an input; choose another place")
+        if not self._force:
             raise InputError(
-                f"{path} leads to {target}, which may be an input; choose another name"
+                f"{path} exists and is not {kind}; choose another place, or replace it with --force"
             )
-        if not force:
-            raise InputError(
-                f"{path} exists and is not {kind}; choose another name, or replace it with --force"
-            )
-    if path.is_file() or not path.exists():
-        _check_writable(target.parent, path)
+
+    def check_not_input(self, path: Path) -> None:
+        """Compares the files themselves, so that links and other spellings are seen through."""
+        if _identity(path) in self._inputs:
+            raise InputError(f"writing {path} would overwrite an input; choose another place")
 
 
-def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[str | PathLike[str]]) -> None:
-    """Compares the files themselves, so that links and other spellings are seen through."""
-    existing = {identity: path for path in outputs if (identity := _identity(path))}
-    for source in inputs if existing else ():
-        if (identity := _identity(source)) in existing:
-            raise InputError(
-                f"writing {existing[identity]} would overwrite an input; choose another place"
-            )
+def check_folders(path: Path) -> None:
+    """Raise if a file stands where one of the path's folders is to be."""
+    if not (folder := next(filter(Path.exists, path.absolute().parents))).is_dir():
+        raise InputError(f"{folder} is a file, where a folder is needed")
 
 
 def make_folder(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise NotADirectoryError(errno.ENOTDIR, "this is a file; name a folder", str(folder))
+    check_folders(folder / "file")
     folder.mkdir(parents=True, exist_ok=True)
     _check_writable(folder, folder)
 
@@ -79,7 +68,7 @@ def with_folder(path: Path) -> Path:
     return path
 
 
-def _identity(path: str | PathLike[str]) -> tuple[int, int] | None:
+def _identity(path: AnyPath) -> tuple[int, int] | None:
     try:
         status = Path(path).stat()
     except OSError:

@@ -1,125 +1,102 @@
-"""Images and videos that carry a mark. Only a file with the same mark is replaced unasked."""
+"""The comment in each image and video that this program writes, and what is known from it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from enum import Enum
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from PIL import ExifTags, Image, PngImagePlugin
-
-from lowrank_dpm.images.opening import opened
-from lowrank_dpm.jobs.files.checks import check_not_inputs
-from lowrank_dpm.jobs.hiding import AddFrame
+from lowrank_dpm.images.writing import read_comment
+from lowrank_dpm.jobs.sources import MEDIA_SUFFIXES
 from lowrank_dpm.support.errors import InputError
-from lowrank_dpm.support.files import atomic_path
 from lowrank_dpm.video import VIDEO_SUFFIXES, Video
 
-_LONGEST_JPEG_SIDE = 65_500
-_SMALL_TIFF_BYTES = 2**31
-"""Half of what a plain TIFF can hold, since later pages may be larger than the first."""
+# A folder is judged by a sample, so that adding to a large one stays quick.
+_SAMPLED_FILES, _SAMPLED_FOLDERS = 20, 50
+
+
+class Kind(Enum):
+    """How the comment starts."""
+
+    DRAWINGS = "Drawn"
+    BLURRED_COPIES = "Blurred"
+    CROPS = "Cut out"
+    DRAWINGS_OF_MISTAKES = "Mistakes drawn"
+
+
+_COMMENT = re.compile(
+    rf"({'|'.join(kind.value for kind in Kind)}) by lowrank-dpm(?:; source (\w*); depth (\d\d?))?"
+)
 
 
 class Mark(NamedTuple):
-    """A kind of file that this program writes: the comment in it, and what to call several."""
+    """A file's kind, its source's digest, and the number of folders up to the one named for it."""
 
-    comment: str
-    plural: str
+    kind: Kind
+    source: str = ""
+    depth: int = 0
 
-    def save(self, image: Image.Image, path: Path) -> None:
-        """Write a PNG or a JPEG, as the path's suffix says."""
-        with atomic_path(path) as temporary:
-            if path.suffix.lower() == ".png":
-                text = PngImagePlugin.PngInfo()
-                text.add_text("Comment", self.comment)
-                image.save(temporary, "PNG", pnginfo=text, compress_level=3)
-            else:
-                image.thumbnail((_LONGEST_JPEG_SIDE, _LONGEST_JPEG_SIDE))
-                image.save(temporary, "JPEG", comment=self.comment, quality=90, subsampling=0)
-
-    @contextmanager
-    def write_pages(self, path: Path, pages: int) -> Iterator[AddFrame]:
-        """A marked TIFF. Pillow's animations would merge equal frames, and hold all in memory."""
-        import tifffile
-
-        with atomic_path(path) as temporary, ExitStack() as stack:
-            writer = None
-
-            def add(image: Image.Image, _: float) -> None:
-                nonlocal writer
-                pixels = np.asarray(image)
-                writer = writer or stack.enter_context(
-                    tifffile.TiffWriter(
-                        temporary, bigtiff=pages * pixels.nbytes > _SMALL_TIFF_BYTES
-                    )
-                )
-                writer.write(
-                    pixels,
-                    photometric="rgb",
-                    compression="zlib",
-                    predictor=True,
-                    description=self.comment,
-                    metadata=None,
-                    maxworkers=1,
-                )
-
-            yield add
-
-    def is_on(self, path: Path) -> bool:
-        return _comment(path) == self.comment
-
-    def check_places(self, paths: Sequence[Path], inputs: Iterable[Path], force: bool) -> None:
-        """Raise unless the paths may be written. By force any file may, but never an input."""
-        check_not_inputs(paths, inputs)
-        for parent in {parent for path in paths for parent in path.parents}:
-            if parent.exists() and not parent.is_dir():
-                raise InputError(f"{parent} is a file, where {self.plural} need a folder")
-        for path in paths:
-            if not path.exists() or self.is_on(path):
-                continue
-            # A link to a file of another kind may lead to a model or to annotations.
-            if not path.is_file() or Path(os.path.realpath(path)).suffix != path.suffix:
-                raise InputError(
-                    f"{path} is in the way of the {self.plural}; choose another folder"
-                )
-            if not force and path.stat().st_size:
-                raise InputError(
-                    f"{path} exists and is not one of our {self.plural}; "
-                    "choose another folder, or replace it with --force"
-                )
+    def __str__(self) -> str:
+        return f"{self.kind.value} by lowrank-dpm; source {self.source}; depth {self.depth}"
 
 
-DRAWN = Mark("Drawn by lowrank-dpm", "drawings")
-BLURRED = Mark("Blurred by lowrank-dpm", "blurred copies")
-CROPPED = Mark("Cut out by lowrank-dpm", "crops")
-REVIEWED = Mark("Mistakes drawn by lowrank-dpm", "drawings of mistakes")
+def read_mark(path: Path) -> Mark | None:
+    comment = None
+    if path.suffix.lower() not in VIDEO_SUFFIXES:
+        comment = read_comment(path)
+    elif path.is_file():
+        with suppress(ImportError, InputError, OSError), Video(path) as video:
+            comment = video.comment
+    found = _COMMENT.fullmatch(str(comment))
+    return found and Mark(Kind(found[1]), found[2] or "", int(found[3] or 0))
 
 
-def earlier_outputs(
-    folders: Iterable[Path | None], arguments: Sequence[str]
-) -> Callable[[Path], bool]:
-    """A test for the files of an earlier run, which are no input to `detect . --draw out`."""
-    given = [Path(argument).resolve() for argument in arguments]
-    places = [folder.resolve() for folder in folders if folder is not None]
-    places = [place for place in places if not any(path.is_relative_to(place) for path in given)]
-    comments = DRAWN.comment, BLURRED.comment, CROPPED.comment
-    return lambda path: (
-        any(path.resolve().is_relative_to(place) for place in places) and _comment(path) in comments
-    )
+def check_apart(blurred: Path | None, revealing: Iterable[Path]) -> None:
+    """A folder of blurred copies is passed on whole, so it must hold nothing that shows a face.
+
+    Args:
+        blurred: The folder that is to get blurred copies, if any.
+        revealing: Each folder that is to get a drawing or a crop.
+    """
+    folders = {
+        each for folder in map(Path.resolve, revealing) for each in [folder, *folder.parents]
+    }
+    # Nobody passes on a home folder, and the search would lead through other people's.
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises where there is none.)
+    shared = [
+        folder
+        for folder in sorted(folders)
+        if (blurred and folder == blurred.resolve())
+        or (not home.is_relative_to(folder) and _is_for_blurred_copies(folder))
+    ]
+    for files in _samples(blurred) if blurred else ():
+        marks = filter(None, map(read_mark, files))
+        shared += [files[0].parent for mark in marks if mark.kind != Kind.BLURRED_COPIES]
+    if shared:
+        raise InputError(
+            f"{shared[0]} would put blurred copies with drawings or crops, which show what they "
+            "hide; give --blur a folder of its own"
+        )
 
 
-def _comment(path: Path) -> object:
-    if not path.is_file():
-        return None
-    try:
-        if path.suffix.lower() in VIDEO_SUFFIXES:
-            with Video(path) as video:
-                return video.comment
-        with opened(path) as (image, _):
-            if image.format == "TIFF":
-                return image.getexif().get(ExifTags.Base.ImageDescription)
-            comment = image.info.get("Comment") or image.info.get("comment")
-            return comment.decode("latin-1") if isinstance(comment, bytes) else comment
-    except (ImportError, InputError, OSError):
-        return None
+def _is_for_blurred_copies(folder: Path) -> bool:
+    """By most of its first images, since a copy that was dropped among photos does not count."""
+    files = (file for files in islice(_samples(folder), _SAMPLED_FOLDERS) for file in files)
+    votes = [
+        (mark := read_mark(file)) is not None
+        and mark.kind == Kind.BLURRED_COPIES
+        and len(file.relative_to(folder).parts) <= mark.depth + 1
+        for file in islice(files, _SAMPLED_FILES)
+    ]
+    return any(votes) and 2 * sum(votes) >= len(votes)
+
+
+def _samples(top: Path) -> Iterator[list[Path]]:
+    """The first images and videos of each visible folder in and below this one."""
+    for folder, below, names in os.walk(top):
+        below[:] = sorted(name for name in below if not name.startswith("."))
+        media = (name for name in sorted(names) if Path(name).suffix.lower() in MEDIA_SUFFIXES)
+        yield [Path(folder, name) for name in islice(media, _SAMPLED_FILES)]

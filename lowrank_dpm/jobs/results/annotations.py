@@ -3,8 +3,9 @@
 import errno
 import json
 import os
+import re
 from collections.abc import Iterable, Sequence
-from os import PathLike
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,17 @@ import numpy as np
 from lxml import etree
 from lxml.builder import E
 
+from lowrank_dpm.datasets.parsing import read_json, read_xml
 from lowrank_dpm.engine import Detections
 from lowrank_dpm.images import image_size
 from lowrank_dpm.support.errors import InputError
-from lowrank_dpm.support.files import atomic_path
+from lowrank_dpm.support.files import AnyPath, write_whole
 
 SUFFIXES = {"voc": ".xml", "labelme": ".json"}
+_NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def save_annotation(
-    image: str | PathLike[str], found: Detections, path: str | PathLike[str]
-) -> None:
+def save_annotation(image: AnyPath, found: Detections, path: AnyPath) -> None:
     """Write one image's detections as a VOC file or as a LabelMe file.
 
     Args:
@@ -37,19 +38,20 @@ def save_annotation(
     if path.suffix.lower() not in SUFFIXES.values():
         raise InputError(f"{path}: the name should end in .xml for VOC, or in .json for LabelMe")
     write = _voc if path.suffix.lower() == SUFFIXES["voc"] else _labelme
-    _save_new(path, write(_relative(image, path), image_size(image), found))
+    _save_new(path, write(relative_name(image, path), image_size(image), found))
 
 
 def save_coco_dataset(
-    found: Iterable[tuple[str | PathLike[str], Detections]],
-    path: str | PathLike[str],
+    found: Iterable[tuple[AnyPath, Detections]],
+    path: AnyPath,
     labels: Sequence[str] = (),
 ) -> None:
     """Write images and their detections as one COCO data set.
 
     Args:
         found: Pairs of an image file and its detections.
-        path: The JSON file to write. It names the images by relative paths.
+        path: The JSON file to write. Each image has its `file_name` below the folder that
+            holds them all, as labelling tools expect, and its `path` from this file.
         labels: Categories to list first, even if they have no detection.
 
     Raises:
@@ -58,9 +60,15 @@ def save_coco_dataset(
     path, images, annotations = Path(path), list[Any](), list[Any]()
     check_new(path)
     categories = {label: number for number, label in enumerate(dict.fromkeys(labels), 1)}
-    for number, (image, own) in enumerate(found, 1):
-        (height, width), name = image_size(image), _relative(image, path)
-        images.append({"id": number, "file_name": name, "width": width, "height": height})
+    pairs = [(Path(os.path.normpath(Path(image).absolute())), image, own) for image, own in found]
+    shared = len(os.path.commonprefix([whole.parent.parts for whole, *_ in pairs]))  # noqa: RUF071
+    for number, (whole, image, own) in enumerate(pairs, 1):
+        names = {
+            "file_name": relative_name(image, path) or "/".join(whole.parts[shared:]),
+            "path": relative_name(image, path),
+        }
+        height, width = image_size(image)
+        images.append({"id": number, **names, "width": width, "height": height})
         for label, (x1, y1, x2, y2) in _objects(own):
             annotations.append(
                 {
@@ -91,15 +99,24 @@ def check_new(path: Path) -> None:
 
 def _save_new(path: Path, content: bytes) -> None:
     check_new(path)
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(content + b"\n")
+    write_whole(path, content + b"\n")
 
 
-def _relative(image: str | PathLike[str], annotation: Path) -> str:
+def relative_name(image: AnyPath, annotation: Path) -> str:
     """Through real folders, since ".." leaves a linked one for another place."""
     real = Path(image).parent.resolve() / Path(image).name
     folder = annotation.parent.resolve()
-    return Path(os.path.relpath(real, folder) if real.drive == folder.drive else real).as_posix()
+    name = Path(os.path.relpath(real, folder) if real.drive == folder.drive else real).as_posix()
+    return _NOT_IN_XML.sub("\ufffd", name) if annotation.suffix.lower() == ".xml" else name
+
+
+def named_image(annotation: Path) -> str:
+    """The path of the image in a VOC or LabelMe file, or nothing if it cannot be read."""
+    with suppress(InputError, OSError, LookupError, TypeError):
+        if annotation.suffix == SUFFIXES["voc"]:
+            return read_xml(annotation).findtext("path") or ""
+        return str(read_json(annotation)["imagePath"])
+    return ""
 
 
 def _objects(found: Detections) -> Iterable[tuple[str, list[int]]]:
@@ -110,21 +127,18 @@ def _objects(found: Detections) -> Iterable[tuple[str, list[int]]]:
 
 def _voc(image: str, shape: tuple[int, int], found: Detections) -> bytes:
     def texts(**values: object) -> list[Any]:
-        return [E(tag, str(value)) for tag, value in values.items()]
+        return [E(tag, _NOT_IN_XML.sub("\ufffd", str(value))) for tag, value in values.items()]
 
-    try:
-        root = E.annotation(
-            *texts(folder=Path(image).parent.name, filename=Path(image).name, path=image),
-            E.source(E.database("Model-labelled by lowrank-dpm")),
-            E.size(*texts(width=shape[1], height=shape[0], depth=3)),
-            E.segmented("0"),
-        )
-        for label, (x1, y1, x2, y2) in _objects(found):
-            corners = E.bndbox(*texts(xmin=x1 + 1, ymin=y1 + 1, xmax=x2, ymax=y2))
-            flags = texts(name=label, pose="Unspecified", truncated=0, difficult=0)
-            root.append(E.object(*flags, corners))
-    except ValueError as error:
-        raise InputError(f"{image}: XML cannot hold its name or a label ({error})") from error
+    root = E.annotation(
+        *texts(folder=Path(image).parent.name, filename=Path(image).name, path=image),
+        E.source(E.database("Model-labelled by lowrank-dpm")),
+        E.size(*texts(width=shape[1], height=shape[0], depth=3)),
+        E.segmented("0"),
+    )
+    for label, (x1, y1, x2, y2) in _objects(found):
+        corners = E.bndbox(*texts(xmin=x1 + 1, ymin=y1 + 1, xmax=x2, ymax=y2))
+        flags = texts(name=label, pose="Unspecified", truncated=0, difficult=0)
+        root.append(E.object(*flags, corners))
     return etree.tostring(root, encoding="utf-8", pretty_print=True).rstrip()
 
 

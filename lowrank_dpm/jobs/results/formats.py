@@ -3,8 +3,9 @@
 import csv
 import io
 import json
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,26 +13,13 @@ import numpy as np
 
 from lowrank_dpm.datasets.parsing import read_json, some
 from lowrank_dpm.engine import Detections
+from lowrank_dpm.jobs.files.folders import Run
 from lowrank_dpm.jobs.sources import Source
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.words import printable
 
 _PIXEL_DECIMALS, _SCORE_DECIMALS = 2, 5
 _FORMULA_STARTS = ("=", "+", "-", "@")
-
-# How each format starts, to the letter: another program's results, or ours once a person has saved
-# them from a spreadsheet, start otherwise.
-_STRING = rb'"(?:[^"\\]|\\.)*"'
-_OUR_RESULTS = re.compile(
-    rb"label +score +x1 +y1 +x2 +y2( +frame)?  file\n"
-    rb'|file,frame,time,label,score,x1,y1,x2,y2,component\n("|\Z)'
-    rb'|file,frame,time(,"(?:[^"]|"")*")+\n("|\Z)'
-    rb'|\{"file": %(string)b, ("frame": \d+, )?("time": [^,]+, )?"width": \d+, "height": \d+, '
-    rb'"detections": \[(\]\}|\{"label": %(string)b, "score": [^,]+, "box": \[.*?\], "component")'
-    rb'|\[\n(\]\n\Z| \{"image_id": .*, "score": [^,]+, "file_name": %(string)b, "label": )'
-    % {b"string": _STRING}
-)
-_START_BYTES = 1 << 16
 
 
 class Result(NamedTuple):
@@ -47,31 +35,44 @@ class Result(NamedTuple):
 WriteResult = Callable[[Result], None]
 
 
-class ResultFormat:
-    """The lines of a format's start, of each result and of its end."""
+class Format(NamedTuple):
+    """The lines of each result, and the text before and after them all."""
 
-    header: Sequence[str] = ()
-    footer: Sequence[str] = ()
+    lines: Callable[[Result], Iterable[str]]
+    header: str = ""
+    footer: str = ""
 
-    def lines(self, result: Result) -> Iterator[str]:
-        raise NotImplementedError
-
-
-def is_results(path: Path) -> bool:
-    """Whether the file holds results in one of these formats. YOLO labels could be anyone's."""
-    with path.open("rb") as file:
-        return bool(_OUR_RESULTS.match(file.read(_START_BYTES)))
+    def text(self, result: Result) -> str:
+        return "".join(f"{line}\n" for line in self.lines(result))
 
 
-class TableFormat(ResultFormat):
+def text_format(name: str, run: Run, annotations: Path | None = None) -> Format:
+    match name:
+        case "table":
+            return Format(_Table(run))
+        case "jsonl":
+            return Format(partial(_json_line, run))
+        case "csv":
+            return Format(_csv_lines, "file,frame,time,label,score,x1,y1,x2,y2,component\n")
+        case "counts":
+            labels = _csv_row([_as_text(label, "'") for label in run.labels])
+            return Format(partial(_counts_line, run), f"file,frame,time,{labels}\n")
+        case "yolo":
+            return Format(partial(_yolo_lines, run))
+        case "coco":
+            return Format(_Coco(run, annotations), "[\n", "]\n")
+    raise InputError(f"{name!r} is no format of results, as jsonl, csv, coco and voc are")
+
+
+class _Table:
     """The file comes last, so that the columns line up before all the rows are known."""
 
-    def __init__(self, sources: Sequence[Source], labels: Sequence[str]) -> None:
-        self._label_width = max(len(printable(label)) for label in ("label", *labels))
-        self._has_frames = any(source.has_frames for source in sources)
+    def __init__(self, run: Run) -> None:
+        self._label_width = max(len(printable(label)) for label in ("label", *run.labels))
+        self._has_frames = any(source.has_frames for source in run.sources)
         self._headed = False
 
-    def lines(self, result: Result) -> Iterator[str]:
+    def __call__(self, result: Result) -> Iterator[str]:
         if len(result.found) and not self._headed:
             self._headed = True
             yield self._row("label", ["score", "x1", "y1", "x2", "y2"], "frame", "file")
@@ -85,44 +86,25 @@ class TableFormat(ResultFormat):
         return f"{printable(label):<{self._label_width}}{cells}  {printable(file)}"
 
 
-class JsonLinesFormat(ResultFormat):
+def _json_line(run: Run, result: Result) -> Iterator[str]:
     """A line for each image or frame, even if nothing was found in it."""
-
-    def __init__(self, parts: bool) -> None:
-        self._parts = parts
-
-    def lines(self, result: Result) -> Iterator[str]:
-        records = _records(result.found)
-        if self._parts:
-            for record, boxes in zip(records, result.found.parts, strict=True):
-                record["parts"] = _rounded(boxes[np.isfinite(boxes[:, 0])], _PIXEL_DECIMALS)
-        line: dict[str, Any] = {"file": str(result.source)}
-        if result.frame is not None:
-            line |= {"frame": result.frame, "time": result.time}
-        line |= {"width": result.shape[1], "height": result.shape[0], "detections": records}
-        yield json.dumps(line)
+    records = _records(result.found)
+    if run.parts:
+        for record, boxes in zip(records, result.found.parts, strict=True):
+            record["parts"] = _rounded(boxes[np.isfinite(boxes[:, 0])], _PIXEL_DECIMALS)
+    frame = {} if result.frame is None else {"frame": result.frame, "time": result.time}
+    size = {"width": result.shape[1], "height": result.shape[0]}
+    yield json.dumps({"file": str(result.source), **frame, **size, "detections": records})
 
 
-class CsvFormat(ResultFormat):
-    """A row for each detection. No text starts as a formula does, which a spreadsheet would run."""
-
-    header = ("file,frame,time,label,score,x1,y1,x2,y2,component",)
-
-    def lines(self, result: Result) -> Iterator[str]:
-        for record in _records(result.found):
-            numbers = record["score"], *record["box"], record["component"]
-            yield _csv_row([*_image_cells(result), _as_text(record["label"], "'"), *numbers])
+def _csv_lines(result: Result) -> Iterator[str]:
+    for record in _records(result.found):
+        numbers = record["score"], *record["box"], record["component"]
+        yield _csv_row([*_image_cells(result), _as_text(record["label"], "'"), *numbers])
 
 
-class CountsFormat(ResultFormat):
-    """A CSV row for each image or frame, with a column for each label."""
-
-    def __init__(self, labels: Sequence[str]) -> None:
-        self._labels = labels
-        self.header = ["file,frame,time," + _csv_row([_as_text(label, "'") for label in labels])]
-
-    def lines(self, result: Result) -> Iterator[str]:
-        yield _csv_row([*_image_cells(result), *result.found.counts(self._labels).values()])
+def _counts_line(run: Run, result: Result) -> Iterator[str]:
+    yield _csv_row([*_image_cells(result), *result.found.counts(run.labels).values()])
 
 
 def _image_cells(result: Result) -> list[object]:
@@ -138,40 +120,31 @@ def _csv_row(cells: Sequence[object]) -> str:
 
 
 def _as_text(text: str, prefix: str) -> str:
+    """No text starts as a formula does, which a spreadsheet would run."""
     return prefix + text if text.startswith(_FORMULA_STARTS) or text[:1].isspace() else text
 
 
-class YoloFormat(ResultFormat):
+def _yolo_lines(run: Run, result: Result) -> Iterator[str]:
     """A line for each detection: its class's number, and its centre and size as shares."""
-
-    def __init__(self, labels: Sequence[str]) -> None:
-        self.classes = list(dict.fromkeys(labels))
-
-    def lines(self, result: Result) -> Iterator[str]:
-        corners = result.found.boxes.reshape(-1, 2, 2) / np.array(result.shape[1::-1])
-        for label, (first, last) in zip(result.found.labels, corners, strict=True):
-            numbers = (f"{value:.6f}" for value in (*(first + last) / 2, *last - first))
-            yield " ".join([str(self.classes.index(label)), *numbers])
+    corners = result.found.boxes.reshape(-1, 2, 2) / np.array(result.shape[1::-1])
+    for label, (first, last) in zip(result.found.labels, corners, strict=True):
+        numbers = (f"{value:.6f}" for value in (*(first + last) / 2, *last - first))
+        yield " ".join([str(run.labels.index(label)), *numbers])
 
 
-class CocoFormat(ResultFormat):
+class _Coco:
     """Ids come from the annotations. Without those, they are numeric file names or else counts."""
 
-    header, footer = ("[",), ("]",)
-
-    def __init__(
-        self, sources: Sequence[Source], labels: Sequence[str], annotations: Path | None
-    ) -> None:
-        if annotations is None:
-            self._image_ids = _numeric_names(sources)
-            self._category_ids: dict[str, object] = {
-                label: number for number, label in enumerate(dict.fromkeys(labels), 1)
-            }
-        else:
-            self._image_ids, self._category_ids = _annotated_ids(annotations, sources, labels)
+    def __init__(self, run: Run, annotations: Path | None) -> None:
+        self._category_ids: Mapping[str, object]
+        self._image_ids, self._category_ids = (
+            _annotated_ids(annotations, run.sources, run.labels)
+            if annotations
+            else (_numeric_names(run.sources), dict(zip(run.labels, count(1))))
+        )
         self._images, self._separator = 0, " "
 
-    def lines(self, result: Result) -> Iterator[str]:
+    def __call__(self, result: Result) -> Iterator[str]:
         self._images += 1
         corners = result.found.boxes.astype(float)
         boxes = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])

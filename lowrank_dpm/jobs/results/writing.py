@@ -1,79 +1,97 @@
-"""Where the results of `detect` go: to standard output, a file or a folder of labels."""
+"""Where the results of `detect` go: to a stream, a file or a folder of labels."""
 
-import io
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+import logging
+import os
+import time
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
+from itertools import count
 from pathlib import Path
+from typing import TextIO
 
-from lowrank_dpm.jobs.files.checks import check_not_inputs, check_output, make_folder, with_folder
-from lowrank_dpm.jobs.files.names import output_names
-from lowrank_dpm.jobs.results import formats
-from lowrank_dpm.jobs.results.annotating import ANNOTATION_FORMATS, annotation_writer
-from lowrank_dpm.jobs.results.formats import WriteResult
-from lowrank_dpm.jobs.sources import MEDIA_SUFFIXES, Source
+from lowrank_dpm.datasets.parsing import some
+from lowrank_dpm.jobs.files.checks import make_folder
+from lowrank_dpm.jobs.files.folders import Run
+from lowrank_dpm.jobs.results.annotations import SUFFIXES, check_new, save_coco_dataset
+from lowrank_dpm.jobs.results.formats import Format, Result, WriteResult, text_format
+from lowrank_dpm.jobs.results.labels import AnnotationFolder, YoloFolder
+from lowrank_dpm.jobs.results.recognition import is_results, is_results_of
+from lowrank_dpm.jobs.sources import MEDIA_SUFFIXES
 from lowrank_dpm.support.errors import InputError
-from lowrank_dpm.support.files import atomic_path
+from lowrank_dpm.support.files import DATE_IN_NAMES, atomic_path, fitted, naming_errors
+
+logger = logging.getLogger(__name__)
 
 _BY_SUFFIX = {".csv": "csv", ".json": "coco", ".jsonl": "jsonl"}
-_YOLO_CLASSES = "classes.txt"
 
 
 def results_writer(
-    format: str | None,
-    output: Path | None,
-    sources: Sequence[Source],
-    labels: Sequence[str],
-    *,
-    parts: bool,
-    annotations: Path | None,
-    models: Sequence[Path],
-    force: bool,
+    run: Run, format: str | None, output: Path | TextIO | None, annotations: Path | None
 ) -> AbstractContextManager[WriteResult]:
     """Check now that the format suits the sources and that the output harms no file.
 
     The context gives a function that writes a result. If none comes, no file is touched.
     """
-    format = format or _default_format(output)
-    if annotations is not None and format != "coco":
-        raise InputError("--annotations gives the ids for --format coco, and has no other use")
-    inputs = [*(source.path for source in sources), *models, *filter(None, [annotations])]
-    if format in ANNOTATION_FORMATS:
-        return annotation_writer(format, output, sources, labels)
-    if format == "yolo":
-        yolo = formats.YoloFormat(labels)
-        if output is not None:
-            return nullcontext(_label_writer(yolo, output, sources, inputs, force))
-        if len(sources) > 1 or sources[0].has_frames:
-            raise InputError("YOLO has a file for each image: name a folder with --output")
-        return _writing(yolo, None)
-    if output is not None:
-        # As in `-o *.jpg`, where the name of the output was forgotten.
-        if output.suffix.lower() in MEDIA_SUFFIXES | {".npz", ".mat"}:
-            check_not_inputs([output], inputs)
-            raise InputError(f"{output} is the name of an image, video or model, not of results")
-        check_output(output, inputs, "this program's results", formats.is_results, force)
-    if format == "coco":
-        return _writing(formats.CocoFormat(sources, labels, annotations), output)
-    if format == "table":
-        return _writing(formats.TableFormat(sources, labels), output)
-    if format == "counts":
-        return _writing(formats.CountsFormat(labels), output)
-    if format == "csv":
-        return _writing(formats.CsvFormat(), output)
-    return _writing(formats.JsonLinesFormat(parts), output)
-
-
-def _default_format(output: Path | None) -> str:
-    if output is None:
-        return "table" if sys.stdout.isatty() else "jsonl"
-    if output.suffix.lower() not in _BY_SUFFIX:
+    format = format or _BY_SUFFIX.get(
+        output.suffix.lower() if isinstance(output, Path) else ".jsonl"
+    )
+    if format is None:
         raise InputError(
             f"{output}: end the name of the results in {', '.join(_BY_SUFFIX)}, or give a "
             "--format; images with boxes are written by --draw FOLDER"
         )
-    return _BY_SUFFIX[output.suffix.lower()]
+    if annotations is not None and format != "coco":
+        raise InputError("--annotations gives the ids for --format coco, and has no other use")
+    if format in (*SUFFIXES, "coco-dataset", "yolo") and isinstance(output, Path):
+        return _labels_writer(run, format, output)
+    is_one_image = len(run.sources) == 1 and not run.sources[0].has_frames
+    if format in (*SUFFIXES, "coco-dataset") or (format == "yolo" and not is_one_image):
+        place = "a .json file" if format == "coco-dataset" else "a folder"
+        raise InputError(f"--format {format} writes files: name {place} with --output")
+    if not isinstance(output, Path):
+        text = text_format(format, run, annotations)
+        return nullcontext(lambda _: None) if output is None else _to_stream(text, output)
+    run.guard.check_not_input(output)
+    if output.suffix.lower() in MEDIA_SUFFIXES | {".npz", ".mat"}:  # As in `-o *.jpg`.
+        raise InputError(f"{output} is the name of an image, video or model, not of results")
+    run.guard.check_file(output, "this program's results", is_results)
+    is_recording = any(source.given_as and source.has_frames for source in run.sources)
+    if is_recording and (output.is_file() or not output.exists()):
+        return _to_recording(text_format(format, run, annotations), output)
+    return _to_file(text_format(format, run, annotations), output, run)
+
+
+def _labels_writer(run: Run, format: str, output: Path) -> AbstractContextManager[WriteResult]:
+    others = [s for s in run.sources if s.has_frames or s.given_as or not s.path.is_file()]
+    if others and format != "yolo":
+        raise InputError(
+            f"an annotation names an image file, but {some(others, 3)} is a video, a document or "
+            "a pipe; give the images alone"
+        )
+    if format == "coco-dataset":
+        check_new(output)
+        run.guard.check_file(output, "new", bool, [".json"])
+        return _to_coco_dataset(output, run)
+    make_folder(output)
+    if format == "yolo":
+        return nullcontext(YoloFolder(output, run).write)
+    return AnnotationFolder(output, run, SUFFIXES[format]).writing()
+
+
+@contextmanager
+def _to_coco_dataset(path: Path, run: Run) -> Iterator[WriteResult]:
+    results: list[Result] = []
+    yield results.append
+    if results:
+        save_coco_dataset([(each.source.path, each.found) for each in results], path, run.labels)
+
+
+@contextmanager
+def _to_stream(format: Format, stream: TextIO) -> Iterator[WriteResult]:
+    print(end=format.header, file=stream, flush=True)
+    yield lambda result: print(end=format.text(result), file=stream, flush=True)
+    print(end=format.footer, file=stream, flush=True)
 
 
 class _NothingRead(Exception):
@@ -81,66 +99,55 @@ class _NothingRead(Exception):
 
 
 @contextmanager
-def _writing(format: formats.ResultFormat, output: Path | None) -> Iterator[WriteResult]:
-    """Results go out as they come, but a file appears only when it is complete."""
-    with suppress(_NothingRead), ExitStack() as stack:
-        stream, has_results = sys.stdout, False
-        if output is not None:
-            stream = stack.enter_context(stack.enter_context(atomic_path(output)).open("w"))
-        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
-            # A file name that is not valid text goes out as the bytes that it came in as.
-            stream.reconfigure(encoding="utf-8", errors="surrogateescape", newline="")
+def _to_file(format: Format, path: Path, run: Run) -> Iterator[WriteResult]:
+    """The file appears when it is complete. Results of other sources make way, but are kept."""
+    sources = set()
+    with suppress(_NothingRead), atomic_path(path) as temporary:
+        # A file name that is not valid text goes out as the bytes that it came in as.
+        stream = temporary.open("w", encoding="utf-8", errors="surrogateescape", newline="")
+        with stream, _to_stream(format, stream) as write:
 
-        def write(result: formats.Result) -> None:
-            nonlocal has_results
-            has_results = True
-            print(end=_text(format.lines(result)), file=stream, flush=True)
+            def write_and_note(result: Result) -> None:
+                sources.add(result.source)
+                write(result)
 
-        print(end=_text(format.header), file=stream, flush=True)
-        yield write
-        print(end=_text(format.footer), file=stream, flush=True)
-        if not has_results:
+            yield write_and_note
+        if not sources:
             raise _NothingRead
+        if is_results(path) and not is_results_of(path, sources):
+            kept = path.resolve().rename(_dated(path.resolve(), path.stat().st_mtime))
+            logger.info("%s had the results of other inputs, which are now in %s.", path, kept.name)
 
 
-def _label_writer(
-    yolo: formats.YoloFormat,
-    folder: Path,
-    sources: Sequence[Source],
-    inputs: Sequence[Path],
-    force: bool,
-) -> WriteResult:
-    """A label file is replaced only by force: it may be somebody's annotation or correction."""
-    names = output_names(
-        sources, lambda source: ".frames" if source.has_frames else ".txt", [_YOLO_CLASSES]
-    )
-    paths = {source: folder / name for source, name in zip(sources, names, strict=True)}
-    classes, class_lines = folder / _YOLO_CLASSES, [" ".join(each.split()) for each in yolo.classes]
-    in_the_way = [path for path in paths.values() if path.exists()]
-    frames = [frame for path in in_the_way for frame in path.glob("*.txt")]
-    check_not_inputs([classes, *in_the_way, *frames], inputs)
-    if classes.exists() and classes.read_bytes() != _text(class_lines).encode():
-        in_the_way.append(classes)
-    if in_the_way and not force:
-        raise InputError(
-            f"{in_the_way[0]} exists and may be somebody's labels; "
-            "choose another folder, or replace them with --force"
-        )
-    make_folder(folder)
-    save_classes_once = cache(lambda: _save(classes, class_lines))
+@contextmanager
+def _to_recording(format: Format, path: Path) -> Iterator[WriteResult]:
+    """A stream does not come again, so the file is visible and well formed after every result."""
+    if is_results(path):
+        earlier, path = path, _dated(path, time.time())
+        logger.info("%s is kept, and these results go to %s.", earlier, path)
+    header, footer, end = format.header, format.footer.encode(), 0
 
-    def write(result: formats.Result) -> None:
-        save_classes_once()
-        path = paths[result.source]
-        _save(path if result.frame is None else path / f"{result.frame:06}.txt", yolo.lines(result))
+    def write(result: Result) -> None:
+        nonlocal header, end
+        file, text = opened(), (header + format.text(result)).encode(errors="surrogateescape")
+        rest = text + footer
+        try:
+            file.seek(end)
+            while rest:
+                rest = rest[file.write(rest) :]
+        except OSError:  # The disk is full, but the bytes of the last footer are still ours.
+            file.seek(end)
+            file.truncate(end + file.write(footer if end else b""))
+            raise
+        header, end = "", end + len(text)
 
-    return write
+    with naming_errors(path), ExitStack() as stack:
+        opened = cache(lambda: stack.enter_context(path.open("wb", buffering=0)))
+        yield write
 
 
-def _save(path: Path, lines: Iterable[str]) -> None:
-    with atomic_path(with_folder(path)) as temporary:
-        temporary.write_bytes(_text(lines).encode())
-
-
-def _text(lines: Iterable[str]) -> str:
-    return "".join(f"{line}\n" for line in lines)
+def _dated(path: Path, seconds: float) -> Path:
+    """A free name beside the path."""
+    date = time.strftime(DATE_IN_NAMES, time.localtime(seconds))
+    names = (fitted(path, f"-{date}-{number}".removesuffix("-1")) for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))

@@ -1,0 +1,99 @@
+"""The whole job of the `detect` command."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+from typing import Any, TextIO
+
+from lowrank_dpm.detector import Detector
+from lowrank_dpm.jobs.batch import Batch
+from lowrank_dpm.jobs.copies import BlurredCopies, Crops, Drawings
+from lowrank_dpm.jobs.files.checks import Guard, make_folder
+from lowrank_dpm.jobs.files.folders import Run
+from lowrank_dpm.jobs.files.marks import check_apart, read_mark
+from lowrank_dpm.jobs.piped import forget_standard_input
+from lowrank_dpm.jobs.results.writing import results_writer
+from lowrank_dpm.jobs.sources import find_sources
+from lowrank_dpm.parallel.threads import usable_cores
+from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.files import AnyPath
+
+
+def detect_files(
+    detector: Detector,
+    inputs: AnyPath | Iterable[AnyPath],
+    output: AnyPath | TextIO | None = None,
+    *,
+    format: str | None = None,
+    draw: AnyPath | None = None,
+    blur: AnyPath | None = None,
+    crops: AnyPath | None = None,
+    parts: bool = False,
+    annotations: AnyPath | None = None,
+    force: bool = False,
+    protect: Iterable[AnyPath] = (),
+    executor: Executor | None = None,
+    progress: Callable[[str, int, int], None] = lambda *_: None,
+    on_error: Callable[[Exception], None] | None = None,
+    **stopping: Any,
+) -> Batch:
+    """Search images, folders, videos and streams, and write results, copies and crops.
+
+    All the outputs are checked first. A `KeyboardInterrupt` ends a stream and completes its files.
+
+    Args:
+        detector: What to search with. For `blur`, its `for_hiding()` is used.
+        inputs: One or several of what the command takes.
+        output: A file, a folder or an open text stream for the results. None: they are not written.
+        format: One of the command's formats. None: by the suffix of `output`, or else `jsonl`.
+        draw: A folder for a copy of each input with its boxes.
+        blur: A folder for a copy of each input in which the detections are hidden.
+        crops: A folder for an image of each detection.
+        parts: Whether drawings and `jsonl` include the parts.
+        annotations: A COCO file whose ids the format `coco` is to use.
+        force: Whether to replace files that this library did not write.
+        protect: Files that are never replaced, besides the inputs, such as the detector's models.
+        executor: Searches the images, in place of local threads.
+        progress: Called with a task's name, the work done and its total.
+        on_error: Called with the error of each input that cannot be read. None: it is logged.
+        **stopping: `uninterrupted` and `on_stop` of `Batch`, for a program that handles signals.
+
+    Returns:
+        The finished run: its numbers of `images`, `frames`, `detections` and `failures`.
+    """
+    given = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
+    if not given:
+        raise InputError("inputs is empty: name an image, a folder, a video or a stream")
+    wanted = {Drawings: draw, Crops: crops, BlurredCopies: blur}
+    folders = {kind: Path(folder) for kind, folder in wanted.items() if folder is not None}
+    with ExitStack() as stack:
+        stack.callback(forget_standard_input)
+        names = [each if isinstance(each, str) else Path(each) for each in given]
+        sources = find_sources(names, _earlier_outputs(folders.values(), given))
+        ids = None if annotations is None else Path(annotations)
+        guard = Guard([*(each.path for each in sources), *protect, *filter(None, [ids])], force)
+        threads = detector.options.threads or usable_cores()
+        run = Run(sources, detector.labels, guard, parts, threads)
+        outputs = [kind(folder, run) for kind, folder in folders.items()]
+        revealing = (at for each in outputs if not each.is_published for at in each.subfolders())
+        check_apart(folders.get(BlurredCopies), revealing)
+        for folder in folders.values():
+            make_folder(folder)
+        place = Path(output) if isinstance(output, str | PathLike) else output
+        write = stack.enter_context(results_writer(run, format, place, ids))
+        detector = detector if blur is None else detector.for_hiding()
+        on_error = on_error or logging.getLogger(__name__).warning
+        batch = Batch(detector, write, outputs, progress, executor, threads, on_error, **stopping)
+        batch.run(sources)
+    return batch
+
+
+def _earlier_outputs(folders: Iterable[Path], inputs: Iterable[AnyPath]) -> Callable[[Path], bool]:
+    """A test for the files of an earlier run, which are no input to `detect . --draw out`."""
+    given = {at for each in inputs for at in Path(os.path.realpath(each), "file").parents}
+    places = {folder.resolve() for folder in folders} - given
+    return lambda path: not places.isdisjoint(path.resolve().parents) and bool(read_mark(path))
