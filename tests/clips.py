@@ -1,6 +1,7 @@
 """Small videos, written without the code under test."""
 
 from fractions import Fraction
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -74,3 +75,40 @@ def write_with_sound(path, frames, codec, beep_from):
             sound.time_base = Fraction(1, 44100)
             container.mux([*video.encode(frame), *audio.encode(sound)])
         container.mux([*video.encode(None), *audio.encode(None)])
+
+
+def write_unseekable(frames, format, codec, options=None):
+    """The bytes of 25 frames a second, as FFmpeg writes them to a pipe."""
+    pieces = []
+    with av.open(SimpleNamespace(write=pieces.append), "w", format, options) as container:
+        quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
+        stream = container.add_stream(codec, 25, quiet)
+        context = stream.codec_context
+        context.height, context.width = frames[0].shape[:2]
+        context.pix_fmt, context.thread_count = "yuvj420p" if codec == "mjpeg" else "yuv420p", 1
+        for stamp, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            frame.pts = stamp
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return b"".join(pieces)
+
+
+def write_tracks(path, *tracks, cover=None):
+    """A video track for each list of frames, and perhaps cover art."""
+    with av.open(str(path), "w") as container:
+        streams = [container.add_stream("libx264rgb", 10, {"qp": "0"}) for _ in tracks]
+        if cover is not None:
+            tracks, streams = [*tracks, [cover]], [*streams, container.add_stream("png", 10)]
+            streams[-1].disposition = av.stream.Disposition.attached_pic
+        packets = []
+        for stream, frames in zip(streams, tracks, strict=True):
+            context = stream.codec_context
+            context.height, context.width, context.pix_fmt = *frames[0].shape[:2], "rgb24"
+            for stamp, pixels in enumerate(frames):
+                frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+                frame.pts = stamp
+                packets += stream.encode(frame)
+            packets += stream.encode(None)
+        container.mux(sorted(packets, key=lambda packet: packet.dts))
+    return path

@@ -11,7 +11,7 @@ import lowrank_dpm as dpm
 from lowrank_dpm.cli import options
 from lowrank_dpm.cli.messages import complain, say
 from lowrank_dpm.cli.options import argument, option
-from lowrank_dpm.cli.signals import accept_signal, signals_held
+from lowrank_dpm.cli.signals import accept_signal
 
 
 def detect(
@@ -101,7 +101,6 @@ def detect(
             force=force,
             protect=map(model_file, model),
             on_error=complain,
-            uninterrupted=signals_held,
             on_stop=accept_signal,
             **work,
         )

@@ -3,10 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
 from pathlib import Path
+from queue import SimpleQueue
+from threading import RLock, Thread
 
 import numpy as np
 
@@ -29,8 +31,9 @@ _UNREADABLE = (ImageError, MissingExtraError, OSError, VideoError)
 class Batch:
     """One run of `detect`. A file that cannot be read goes to `on_error`, and is counted.
 
-    A failure to write is another matter: it would happen again, so it ends the run. Ctrl-C is the
-    usual end of a camera or a stream, so it sets `stopped`, and the files are completed.
+    A failure to write is another matter: it would happen again, so it ends the run. Each endless
+    source has a thread, and the files are searched meanwhile. Ctrl-C is the usual end of such a
+    run, so its outputs are then completed.
     """
 
     detector: Detector
@@ -40,8 +43,6 @@ class Batch:
     executor: Executor | None
     threads: int
     on_error: Callable[[Exception], None]
-    uninterrupted: Callable[[], AbstractContextManager[object]] = nullcontext
-    """Entered while a frame of an endless source is written, for Ctrl-C to wait until it is."""
     on_stop: Callable[[], None] = lambda: None
     """Called when Ctrl-C has ended an endless source, before its files are completed."""
 
@@ -50,31 +51,60 @@ class Batch:
     frames: int = 0
     detections: int = 0
     failures: int = 0
-    stopped: bool = False
+    _is_over: bool = False
+    _writing: RLock = field(default_factory=RLock)
+    _unfinished: ExitStack = field(default_factory=ExitStack)
+    """The outputs of endless sources, whose threads may still wait for a frame at the end."""
 
     def run(self, sources: Sequence[Source]) -> None:
-        def count_files(done: int) -> None:
-            self.files += done
-            if len(sources) > 1 or not sources[0].has_frames:
-                self.progress(_TASK, self.files, len(sources))
+        endless = [source for source in sources if source.is_endless]
+        endings = SimpleQueue[BaseException | None]()
 
-        count_files(0)
-        for are_images, group in groupby(sources, _is_image_file):
-            if are_images:
-                # The detector's threads decode the files.
-                steps = self._images((source, source.path) for source in group)
-            else:
-                steps = map(self._sequence, group)
-            for _ in steps:
+        def count_files(done: int) -> None:
+            with self._writing:
+                self.files += done
+                if len(sources) > 1 or not sources[0].has_frames:
+                    self.progress(_TASK, self.files, len(sources))
+
+        def watch(source: Source) -> None:
+            try:
+                self._video(source)
+                endings.put(None)
+            except BaseException as error:
+                endings.put(error)
+
+        try:
+            count_files(0)
+            for source in endless:
+                Thread(target=watch, args=[source], daemon=True).start()
+            for _ in self._files(source for source in sources if not source.is_endless):
                 count_files(1)
-                if self.stopped:
-                    return
+            for _ in endless:
+                if error := endings.get():
+                    raise error
+                count_files(1)
+        except KeyboardInterrupt:
+            if not endless:
+                raise
+            self.on_stop()
+        finally:
+            with self._writing:
+                self._is_over = True
+                self._unfinished.close()
 
     def summary(self) -> str:
         searched = [counted(self.images, "image")] if self.images or not self.frames else []
         searched += [counted(self.frames, "frame")] if self.frames else []
         failed = f"; {counted(self.failures, 'file')} could not be read" if self.failures else ""
         return f"{counted(self.detections, 'detection')} in {' and '.join(searched)}{failed}."
+
+    def _files(self, sources: Iterable[Source]) -> Iterator[None]:
+        """Takes a step for each file."""
+        for are_images, group in groupby(sources, _is_image_file):
+            if are_images:  # The detector's threads decode the files.
+                yield from self._images((source, source.path) for source in group)
+            else:
+                yield from ((self._video if one.is_video else self._pages)(one) for one in group)
 
     def _images(self, images: Iterable[tuple[Source, Path | np.ndarray]]) -> Iterator[None]:
         """Takes a step for each image."""
@@ -89,14 +119,12 @@ class Batch:
             if errors:
                 self._fail(errors.pop())
             else:
-                self.images += 1
-                self._report(Result(source, image_size(image), found))
-                for output in self.outputs:
-                    output.add_image(source, image, found)
+                with self._writing:
+                    self.images += 1
+                    self._report(Result(source, image_size(image), found))
+                    for output in self.outputs:
+                        output.add_image(source, image, found)
             yield
-
-    def _sequence(self, source: Source) -> None:
-        (self._video if source.is_video else self._pages)(source)
 
     def _pages(self, source: Source) -> None:
         """A document or an animation; or a pipe, which can be read only once and may hold one."""
@@ -119,24 +147,26 @@ class Batch:
     def _frames(self, source: Source, frames: Iterable[Frame], video: Video | None) -> None:
         task, length = str(source.name), source.pages if video is None else video.length
         with ExitStack() as stack:
-            outputs = [stack.enter_context(each.frames(source, video)) for each in self.outputs]
+            with self._writing:
+                outputs = [stack.enter_context(each.frames(source, video)) for each in self.outputs]
+                if source.is_endless:
+                    self._unfinished.push(stack)
             try:
                 for frame, found in self._detect_in(frames, source.is_endless):
-                    with self.uninterrupted() if source.is_endless else nullcontext():
+                    with self._writing:
+                        if self._is_over:
+                            return
                         self.frames += 1
                         time = None if frame.time is None else round(frame.time, 6)
                         self._report(Result(source, frame.pixels.shape, found, frame.number, time))
                         for add in outputs:
                             add(frame, found)
-                    self.progress(task, frame.number + 1, max(length, frame.number + 2))
+                        self.progress(task, frame.number + 1, max(length, frame.number + 2))
             except ImageError as error:  # The detector does not know whose frame is too large.
                 self._fail(ImageError(f"{source}: {error}"))
-            except KeyboardInterrupt:
-                if not source.is_endless:
-                    raise
-                self.on_stop()
-                self.stopped = True
-        self.progress(task, 1, 1)
+            with self._writing:
+                stack.close()
+                self.progress(task, 1, 1)
 
     def _detect_in(
         self, frames: Iterable[Frame], at_once: bool
@@ -161,8 +191,9 @@ class Batch:
         self.write(result)
 
     def _fail(self, error: Exception) -> None:
-        self.failures += 1
-        self.on_error(error)
+        with self._writing:
+            self.failures += 1
+            self.on_error(error)
 
 
 def _is_image_file(source: Source) -> bool:

@@ -60,7 +60,7 @@ def detect_files(
         executor: Searches the images, in place of local threads.
         progress: Called with a task's name, the work done and its total.
         on_error: Called with the error of each input that cannot be read. None: it is logged.
-        **stopping: `uninterrupted` and `on_stop` of `Batch`, for a program that handles signals.
+        **stopping: `on_stop` of `Batch`, for a program that handles signals.
 
     Returns:
         The finished run: its numbers of `images`, `frames`, `detections` and `failures`.

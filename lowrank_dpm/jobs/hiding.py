@@ -1,8 +1,12 @@
 """Making detections unrecognisable, in images and in videos."""
 
+import heapq
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import repeat
 from os import PathLike
 from pathlib import Path
 
@@ -51,21 +55,29 @@ def blur_detections(image: ImageSource, found: Detections, margin: float = MARGI
 def blur_video(path: str | PathLike[str], output: str | PathLike[str], detector: Detector) -> None:
     """Write an MP4 copy of a video, with its sound, in which what the detector finds is blurred.
 
+    Each video track is searched, and is a track of the copy.
+
     Args:
         path: The video.
         output: The file to write, which must not be the video itself.
         detector: Best one from `Detector.for_hiding`.
     """
-    if Path(output).exists() and Path(output).samefile(path):
+    if Path(output).exists() and os.path.lexists(path) and Path(output).samefile(path):
         raise InputError(f"writing {output} would overwrite the video; choose another name")
-    waiting = deque[Frame]()
-    with (
-        Video(path) as video,
-        write_video(output, video.rate, sound=video.keep_sound()) as add,
-        blurring_frames(add) as blur,
-    ):
-        for found in detector.detect_many(frame.pixels for frame in noting(video, waiting)):
-            blur(waiting.popleft(), found)
+    waiting = deque[tuple[int, Frame]]()
+    with ExitStack() as stack:
+        main = stack.enter_context(Video(path, track=0))
+        tracks = [main, *(stack.enter_context(Video(path, track=n)) for n in range(1, main.tracks))]
+        writing = write_video(output, main.rate, sound=main.keep_sound(), tracks=len(tracks))
+        add = stack.enter_context(writing)
+        blur = [
+            stack.enter_context(blurring_frames(partial(add, track=n))) for n in range(len(tracks))
+        ]
+        numbered = (zip(repeat(n), track) for n, track in enumerate(tracks))
+        frames = noting(heapq.merge(*numbered, key=lambda each: each[1].time or 0), waiting)
+        for found in detector.detect_many(frame.pixels for _, frame in frames):
+            track, frame = waiting.popleft()
+            blur[track](frame, found)
 
 
 @contextmanager

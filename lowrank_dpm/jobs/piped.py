@@ -1,5 +1,6 @@
 """The image or the video on standard input."""
 
+import io
 import os
 import re
 import shutil
@@ -11,32 +12,72 @@ from lowrank_dpm.support.errors import InputError
 
 STANDARD_INPUT = "-"
 
-# MPEG-TS, Matroska and WebM, FLV, Y4M, NUT, Ogg, MPEG-PS and bare H.264.
-_STREAMED = re.compile(rb"\x47[\x00-\x48]|\x1aE\xdf\xa3|FLV|YUV4|nut/|OggS|\0\0\x01\xba|\0\0\0\x01")
+# MPEG-TS, AVCHD, Matroska, FLV, Y4M, NUT, Ogg, IVF, MXF, DV, bare MPEG, multipart, fragmented MP4.
+_STREAMED = re.compile(
+    rb"(?s)\x47[\x00-\x48]|.{4}\x47.{191}\x47.{191}\x47|\x1aE\xdf\xa3|FLV|YUV4|nut/|OggS|DKIF"
+    rb"|\x06\x0e\x2b\x34|\x1f\x07\0|\0{2,3}\x01(?!.ftyp|\0.\0)|\s*--\S|.{4}ftyp.*mvex"
+)
 # MP4 and QuickTime but not HEIC or AVIF, then AVI and WMV. Their index may come last.
 _STORED = re.compile(
     rb"(?s).{4}(ftyp(?!hei|hev|mif1|msf1|avi[fs])|moov|mdat|wide)|RIFF.{4}AVI |0&\xb2u"
 )
-_START_BYTES = 16
+_NEXT_IMAGE = {
+    b"\xff\xd8": rb"\xff\xd9[\0\r\n]*\xff\xd8\xff",
+    b"\x89P": rb"IEND\xaeB`\x82\x89PNG",
+    b"P6": rb"(?s).P6\n\d+ \d+\n255\n",
+    b"P5": rb"(?s).P5\n\d+ \d+\n255\n",
+    b"BM": rb"(?s).BM.{4}\0{4}.{4}\x28\0\0\0",
+}
+"""By the start of an image, the sign that another follows it."""
+_PARTS = re.compile(
+    rb"(?s)MPF\0.{8,30}?(?:\xb0\x01\0\x04\0{3}\x01\0{3}|\x01\xb0\x04\0\x01\0{3})(.)"
+)
+"""The number of images that belong to one photo, with its preview or its gain map."""
+_START_BYTES = 2048
 
 _copies: list[TemporaryDirectory[str]] = []
 
 
-def standard_input() -> Path:
-    """A copy of all that comes; or, for a video that can be read as it comes, a name of no file."""
+class Pipe:
+    """Standard input for FFmpeg to read, from its start, although that has been looked at."""
+
+    def __init__(self, start: bytes) -> None:
+        self._start = io.BytesIO(start)
+
+    def read(self, size: int = -1) -> bytes:
+        return self._start.read(size) or sys.stdin.buffer.read1(size)  # type: ignore[union-attr]
+
+
+def standard_input() -> tuple[Path, Pipe | None]:
+    """A copy of all that comes; or a name of no file, and a video that can be read as it comes."""
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError("- stands for standard input, but nothing is piped to it")
-    start = sys.stdin.buffer.peek(_START_BYTES)  # type: ignore[union-attr]
-    if not start:
+    if not (start := sys.stdin.buffer.read(_START_BYTES)):
         raise InputError("standard input is empty")
-    if _STREAMED.match(start):
-        return Path(os.devnull, "stdin.mp4")
+    is_streamed = bool(_STREAMED.match(start))
+    if next_image := _NEXT_IMAGE.get(start[:2]):
+        while not (is_streamed := _has_several(start, next_image)):
+            if not (more := sys.stdin.buffer.read(len(start))):
+                break
+            start += more
+    if is_streamed:
+        return Path(os.devnull, "stdin.mp4"), Pipe(start)
     _copies.append(TemporaryDirectory(prefix="lowrank-dpm-"))
     suffix = ".mp4" if _STORED.match(start) else ".png" if start.startswith(b"\x89PNG") else ".jpg"
     path = Path(_copies[-1].name, f"stdin{suffix}")
     with path.open("wb") as copy:
-        shutil.copyfileobj(sys.stdin.buffer, copy)
-    return path
+        shutil.copyfileobj(Pipe(start), copy)
+    return path, None
+
+
+def _has_several(start: bytes, next_image: bytes) -> bool:
+    """Thumbnails, which lie in a JPEG's first segments, and the parts of one photo do not count."""
+    at = 2
+    while re.match(rb"\xff[\xe0-\xef]", start[at : at + 2]):
+        at += 2 + int.from_bytes(start[at + 2 : at + 4])
+    stated = _PARTS.search(start, 0, at)
+    parts = max(ord(stated[1]) if stated else 1, start.count(b'Mime="image/jpeg"', 0, at))
+    return len(re.findall(next_image, start[at:])) >= max(parts, 1)
 
 
 def forget_standard_input() -> None:

@@ -3,24 +3,25 @@
 import errno
 import os
 import re
-import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from lowrank_dpm.images import IMAGE_SUFFIXES, ImageError, count_frames, list_images
-from lowrank_dpm.jobs.piped import STANDARD_INPUT, standard_input
+from lowrank_dpm.images import IMAGE_SUFFIXES, count_frames, list_images
+from lowrank_dpm.jobs.piped import STANDARD_INPUT, Pipe, standard_input
 from lowrank_dpm.model.loading import BUNDLED
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import name_key
 from lowrank_dpm.video import VIDEO_SUFFIXES, Stream, Video
-from lowrank_dpm.video.streams import PipedVideo, is_stream, public_name
+from lowrank_dpm.video.addresses import SCHEMES, is_stream, public_name
+from lowrank_dpm.video.streams import PipedVideo
 
 SAMPLE = BUNDLED / "astronaut.jpg"
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
-_LONGEST_STREAM_NAME = 50
+_LONGEST_STREAM_NAME = 100
 
 
 class Source(NamedTuple):
@@ -32,9 +33,14 @@ class Source(NamedTuple):
     """Of a document or an animation. A pipe's are not known before it is read."""
     given_as: str = ""
     """The address of a camera or a stream, or "-". Its `path` is then no file of the user's."""
+    track: int = 0
+    """Each video track of a file is a source."""
+    pipe: Pipe | None = None
 
-    def __str__(self) -> str:
-        return public_name(self.given_as) or str(self.path)
+    def __repr__(self) -> str:
+        """What results and messages call it, which holds no secret."""
+        whole = public_name(self.given_as) or str(self.path)
+        return f"{whole}#track{self.track + 1}" if self.track else whole
 
     @property
     def is_video(self) -> bool:
@@ -51,11 +57,11 @@ class Source(NamedTuple):
         return self.is_video or self.pages > 1
 
     def open_video(self, threads: int) -> Video:
-        if not self.is_endless:
-            return Video(self.path, threads)
-        if self.given_as == STANDARD_INPUT:
-            return PipedVideo(sys.stdin.buffer, "standard input", threads)
-        return Stream(self.given_as, threads)
+        if self.pipe:
+            return PipedVideo(self.pipe, "standard input", threads)
+        if self.is_endless:
+            return Stream(self.given_as, threads)
+        return Video(self.path, threads, self.track if self.path.is_file() else None)
 
 
 def find_sources(
@@ -63,28 +69,34 @@ def find_sources(
 ) -> list[Source]:
     """Each file once, in the order given. `skip` is asked about the files found in folders."""
     found: dict[str | Path, Source] = {}
-    for argument in arguments:
+    for argument in dict.fromkeys(arguments):
         for source in _expand(argument, skip):
             found.setdefault(source.given_as or source.path.absolute(), source)
-    sources = [source._replace(pages=_count_pages(source)) for source in found.values()]
-    if len({name_key(source.name) for source in sources}) == len(sources):
-        return sources
-    paths = [_normal(source.path) for source in sources]
-    levels = zip(*(path.parent.parts for path in paths), strict=False)
+    names = _distinct_names([source for source in found.values() if not source.given_as])
+    named = (source._replace(name=names.get(source, source.name)) for source in found.values())
+    return [part for source in named for part in _looked_into(source)]
+
+
+def _distinct_names(files: Sequence[Source]) -> dict[Source, Path]:
+    """If two names would meet, each file's path below the folder that they have in common."""
+    if len({name_key(file.name) for file in files}) == len(files):
+        return {}
+    # Absolute and without "..", but through the links that the user named.
+    paths = {file: Path(os.path.normpath(file.path.absolute())) for file in files}
+    levels = zip(*(path.parent.parts for path in paths.values()), strict=False)
     shared = list(takewhile(lambda folders: len(set(folders)) == 1, levels))
-    return [
-        source._replace(name=Path(*path.parts[max(len(shared), 1) :]))
-        for source, path in zip(sources, paths, strict=True)
-    ]
+    return {file: Path(*path.parts[max(len(shared), 1) :]) for file, path in paths.items()}
 
 
 def _expand(given: str | Path, skip: Callable[[Path], bool]) -> list[Source]:
     if given == STANDARD_INPUT:
-        path = standard_input()
-        return [Source(path, Path(path.name), given_as=STANDARD_INPUT)]
+        path, pipe = standard_input()
+        return [Source(path, Path(path.name), given_as=STANDARD_INPUT, pipe=pipe)]
     if isinstance(given, str) and is_stream(given):
-        name = re.sub(r"\W+", "-", public_name(given))[:_LONGEST_STREAM_NAME].strip("-") + ".mp4"
+        name = re.sub(r"\W+", "-", public_name(given))[-_LONGEST_STREAM_NAME:].strip("-") + ".mp4"
         return [Source(Path(os.devnull, name), Path(name), given_as=given)]
+    if (name := public_name(str(given))) != str(given):
+        raise InputError(f"{name}: no such file, nor an address of a known kind ({SCHEMES})")
     if not (argument := Path(given)).exists():
         raise FileNotFoundError(errno.ENOENT, "no such file or folder", str(argument))
     if not argument.is_dir():
@@ -95,15 +107,14 @@ def _expand(given: str | Path, skip: Callable[[Path], bool]) -> list[Source]:
     return [Source(path, path.relative_to(argument)) for path in paths]
 
 
-def _count_pages(source: Source) -> int:
-    if source.is_video or not source.path.is_file():
-        return 1
-    try:
-        return count_frames(source.path)
-    except (ImageError, ImportError, OSError):
-        return 1  # It is named when its turn comes.
-
-
-def _normal(path: Path) -> Path:
-    """Absolute and without "..", but through the links that the user named."""
-    return Path(os.path.normpath(path.absolute()))
+def _looked_into(source: Source) -> list[Source]:
+    """With its pages counted, or a source for each video track. Faults are named in their turn."""
+    with suppress(InputError, ImportError, OSError):
+        if source.path.is_file() and not source.is_video:
+            return [source._replace(pages=count_frames(source.path))]
+        if source.path.is_file():
+            with Video(source.path, track=0) as video:
+                names = {n: f"{source.name.stem}-track{n + 1}" for n in range(1, video.tracks)}
+            later = (source._replace(track=n, name=source.name.with_stem(names[n])) for n in names)
+            return [source, *later]
+    return [source]

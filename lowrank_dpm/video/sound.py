@@ -1,6 +1,7 @@
 """Carrying a video's sound over to a copy."""
 
 from collections import deque
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
@@ -10,8 +11,11 @@ _AAC_RATE = 48_000
 class Sound:
     """The sound tracks of a `Video`, which fill with packets as its frames are read."""
 
-    def __init__(self, streams: list[Any], start: float) -> None:
-        self.streams, self.start, self.packets = streams, start, deque[Any]()
+    def __init__(self, streams: Iterable[Any], start: float) -> None:
+        self.streams = [
+            each for each in streams if each.codec_context and each.codec_context.channels
+        ]
+        self.start, self.packets = start, deque[Any]()
 
 
 class SoundEncoder:

@@ -1,8 +1,9 @@
 """Times that never decrease, from stamps that may be out of order or start again."""
 
 import heapq
+import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 _MOST_REORDERED = 16
@@ -11,50 +12,36 @@ _HALF_A_TURN = 2**32 / 90_000
 """MPEG's clock turns over after twice these seconds, so a longer step forward is one back."""
 
 
-class StampSorter:
-    """Deals out the stamps of decoded frames in rising order.
+def with_rising_stamps(decoded: Iterable[tuple[int | None, list[Any]]]) -> Iterator[Any]:
+    """Given each packet's stamp and the frames that it released, deals the stamps out in order.
 
     A decoder gives frames in the order of showing, but AVI, and whatever was copied from it, stamps
     them in the order of decoding. A frame waits only while an earlier stamp is in the decoder.
     """
+    in_decoder, waiting, stamps = set[int](), deque[Any](), list[int]()
 
-    def __init__(self) -> None:
-        self._in_decoder: set[int] = set()
-        self._frames: deque[Any] = deque()
-        self._stamps: list[int] = []
-
-    def expect(self, stamp: int | None) -> None:
-        """Note the stamp of a packet that goes into the decoder."""
-        if stamp is not None:
-            self._in_decoder.add(stamp)
-
-    def sort(self, frames: Iterator[Any]) -> Iterator[Any]:
-        for frame in frames:
-            if frame.pts is None:
-                yield from self._rest()
-                yield frame
-                continue
-            self._in_decoder.discard(frame.pts)
-            self._frames.append(frame)
-            heapq.heappush(self._stamps, frame.pts)
-            while self._frames and not self._must_wait():
-                yield self._next()
-        yield from self._rest()
-
-    def _must_wait(self) -> bool:
-        first = self._stamps[0]
-        return len(self._frames) <= _MOST_REORDERED and min(self._in_decoder, default=first) < first
-
-    def _next(self) -> Any:
-        frame = self._frames.popleft()
-        frame.pts = heapq.heappop(self._stamps)
-        # The decoder has dropped the frames of any earlier stamps.
-        self._in_decoder = {stamp for stamp in self._in_decoder if stamp > frame.pts}
+    def first() -> Any:
+        if (frame := waiting.popleft()).pts is not None:
+            frame.pts = heapq.heappop(stamps)
+            # The decoder has dropped the frames of any earlier stamps.
+            in_decoder.difference_update([stamp for stamp in in_decoder if stamp < frame.pts])
         return frame
 
-    def _rest(self) -> Iterator[Any]:
-        while self._frames:
-            yield self._next()
+    for stamp, frames in decoded:
+        if stamp is not None:
+            in_decoder.add(stamp)
+        for frame in frames:
+            waiting.append(frame)
+            if frame.pts is not None:
+                in_decoder.discard(frame.pts)
+                heapq.heappush(stamps, frame.pts)
+            while waiting and (
+                len(waiting) > _MOST_REORDERED
+                or min(in_decoder, default=math.inf) >= min(stamps, default=-math.inf)
+            ):
+                yield first()
+    while waiting:
+        yield first()
 
 
 class VideoClock:

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
-from lowrank_dpm import Detector, draw_detections
-from tests.clips import join_clips, write_reordered
+from lowrank_dpm import Detector, blur_video, draw_detections
+from lowrank_dpm.video import Video
+from tests.clips import join_clips, write_reordered, write_tracks, write_unseekable
 from tests.command import files_under
 from tests.synthetic import random_image
 
@@ -106,3 +107,68 @@ def test_a_drawn_video_shows_every_frame_for_its_time(command, name):
     assert ended.status == 0 and [record["time"] for record in ended.records] == times
     with av.open(str(Path("out", name).with_suffix(".mp4"))) as drawn:
         assert [frame.time for frame in drawn.decode()] == times
+
+
+@pytest.mark.parametrize(
+    ("format", "codec", "suffixes"),
+    [
+        ("asf", "wmv2", [".asf"]),
+        ("vob", "mpeg2video", [".VOB", ".vro"]),
+        ("mxf", "mpeg2video", [".mxf"]),
+        ("hevc", "libx265", [".h265", ".265", ".hevc"]),
+        ("h264", "libx264", [".264"]),
+        ("mjpeg", "mjpeg", [".mjpeg", ".mjpg"]),
+        ("mpeg2video", "mpeg2video", [".m2v"]),
+        ("mpegts", "mpeg2video", [".m2t", ".tod"]),
+        ("ivf", "libvpx", [".ivf"]),
+    ],
+)
+def test_rarer_videos_in_a_folder_are_read(command, format, codec, suffixes):
+    Path("clips").mkdir()
+    for suffix in suffixes:
+        Path(f"clips/a{suffix}").write_bytes(write_unseekable(PAGES * 2, format, codec))
+    ended = command("detect -m thing.npz clips")
+    assert (ended.status, ended.err, len(ended.records)) == (0, "", 6 * len(suffixes))
+
+
+def test_each_video_track_is_searched_and_copied_but_cover_art_is_not(command):
+    name = "two.mp4"
+    write_tracks(name, PAGES, [page[:50] for page in PAGES[:2]], cover=PAGES[0])
+    ended = command(f"detect -m thing.npz {name} --blur out")
+    assert (ended.status, ended.err) == (0, "")
+    searched = [(record["file"], record["height"]) for record in ended.records]
+    assert searched == [(name, 70)] * 3 + [(f"{name}#track2", 50)] * 2
+    assert files_under("out") == ["two-track2.mp4", "two.mp4"]
+
+
+def test_reading_one_of_several_tracks_is_said(caplog):
+    write_tracks("two.mp4", PAGES, PAGES[::-1])
+    with Video("two.mp4", track=1) as video:
+        np.testing.assert_array_equal([frame.pixels for frame in video], PAGES[::-1])
+    assert video.tracks == 2 and not caplog.text
+    with Video("two.mp4"):
+        assert "first of 2 video tracks" in caplog.text
+
+
+def faces_in(path, track=0):
+    detector = Detector("face")
+    with Video(path, track=track) as video:
+        return [len(detector.detect(frame.pixels)) for frame in video]
+
+
+@pytest.mark.slow
+def test_blur_video_hides_a_face_in_any_track(shared):
+    original = shared / "inputs/media/twocam.mp4"
+    blur_video(original, "safe.mp4", Detector("face").for_hiding())
+    assert faces_in(original, 1) == [1] * 6
+    assert faces_in("safe.mp4", 0) == faces_in("safe.mp4", 1) == [0] * 6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "count"), [("pan.mts", 10), ("hlg.mov", 6), ("cam.asf", 6), ("turn.ts", 12)]
+)
+def test_the_face_in_a_devices_video_is_hidden_in_every_frame(command, shared, name, count):
+    ended = command("detect -m face --blur out", shared / "inputs/media" / name)
+    assert ended.status == 0 and all(record["detections"] for record in ended.records)
+    assert faces_in(Path("out", name).with_suffix(".mp4")) == [0] * count

@@ -7,58 +7,16 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import count, islice
+from contextlib import suppress
 from pathlib import Path
 
-import av
 import pytest
+from PIL import Image
 
-from lowrank_dpm.video import Stream, Video, VideoError
-from lowrank_dpm.video.streams import is_stream, public_name
-from tests.clips import write_clip
+from lowrank_dpm.video import Video, VideoError
+from tests.clips import write_clip, write_unseekable
 from tests.command import files_under, start_heeding
-from tests.synthetic import random_image
-
-FRAMES = [random_image(70, 90, seed) for seed in range(5)]
-
-
-@contextmanager
-def serving(send):
-    """Yield the address of a server whose answer is what `send` writes to the file it is given."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            with suppress(OSError, av.FFmpegError):
-                send(self)
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://me:secret@127.0.0.1:{server.server_port}/live?key=secret"
-        server.shutdown()
-
-
-def camera(frames=None, sent=lambda number: None):
-    """A live transport stream, of 50 frames a second."""
-
-    def send(handler):
-        handler.end_headers()
-        with av.open(handler.wfile, "w", "mpegts", {"flush_packets": "1"}) as container:
-            stream = container.add_stream("libx264", 50, {"tune": "zerolatency", "g": "10"})
-            stream.codec_context.height, stream.codec_context.width = FRAMES[0].shape[:2]
-            for number in islice(count(), frames):
-                frame = av.VideoFrame.from_ndarray(FRAMES[number % 5], format="rgb24")
-                frame.pts = number
-                container.mux(stream.encode(frame))
-                sent(number)
-                time.sleep(0.02)
-
-    return send
+from tests.servers import FRAMES, at_once, camera, encoded, private_key, serving  # noqa: F401
 
 
 def pipe(monkeypatch, content):
@@ -85,39 +43,114 @@ def test_standard_input_that_is_no_image_is_named(command, monkeypatch, content,
     command("detect -m thing.npz -").assert_refused(words)
 
 
-def test_a_slow_reader_gets_the_newest_frame():
-    ended = threading.Event()
-    with serving(camera(60, lambda number: number == 59 and ended.set())) as address:
-        with Stream(address) as stream:
-            frames = iter(stream)
-            first = next(frames)
-            assert ended.wait(60)
-            stream._reader.join(60)
-            rest = [frame.number for frame in frames]
-        assert stream.is_live and first.number < 59 and rest == [59]
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "PPM", "BMP"])
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_every_image_in_a_pipe_is_searched(command, monkeypatch, format, count):
+    pipe(monkeypatch, b"".join(encoded(frame, format) for frame in FRAMES[:count]))
+    ended = command("detect -m thing.npz -")
+    assert (ended.status, ended.err) == (0, "")
+    numbers = list(range(count)) if count > 1 else [None]
+    assert [record.get("frame") for record in ended.records] == numbers
 
 
-def test_a_served_recording_loses_no_frame(command):
-    content = write_clip(Path("a.mkv"), FRAMES).read_bytes()
-
-    def send(handler):
-        handler.send_header("Content-Length", len(content))
-        handler.end_headers()
-        handler.wfile.write(content)
-
-    with serving(send) as address:
-        ended = command("detect -m thing.npz", address)
-    assert [record["frame"] for record in ended.records] == [0, 1, 2, 3, 4]
-    assert "secret" not in ended.out + ended.err
+def test_piped_photos_keep_their_own_size_and_orientation(command, monkeypatch):
+    turned = Image.Exif()
+    turned[274] = 6
+    photos = encoded(FRAMES[0]), encoded(FRAMES[1], exif=turned), encoded(FRAMES[2][:50])
+    pipe(monkeypatch, b"".join(photos))
+    assert [each["height"] for each in command("detect -m thing.npz -").records] == [70, 90, 50]
 
 
-def test_a_source_that_is_no_video_is_named_without_its_password():
-    with (
-        serving(lambda handler: handler.end_headers()) as address,
-        pytest.raises(VideoError, match="cannot be opened") as caught,
-    ):
-        Stream(address)
-    assert "secret" not in str(caught.value)
+@pytest.mark.parametrize("kind", ["preview", "thumbnails"])
+def test_the_parts_of_one_piped_photo_are_no_video(command, monkeypatch, kind):
+    small = FRAMES[1][:16, :16]
+    if kind == "preview":
+        photo = encoded(FRAMES[0], "MPO", save_all=True, append_images=[Image.fromarray(small)])
+    else:
+        photo = encoded(FRAMES[0], icc_profile=encoded(small) * 2)
+    pipe(monkeypatch, photo)
+    assert [each["width"] for each in command("detect -m thing.npz -").records][:1] == [90]
+    pipe(monkeypatch, photo)
+    assert command("detect -m thing.npz - --draw out").status == 0
+    assert not files_under("out")[0].endswith(".mp4")
+
+
+@pytest.mark.parametrize(
+    ("format", "codec", "options"),
+    [
+        ("avi", "mpeg4", {}),
+        ("asf", "wmv2", {}),
+        ("ivf", "libvpx", {}),
+        ("mxf", "mpeg2video", {}),
+        ("vob", "mpeg2video", {}),
+        ("mpeg2video", "mpeg2video", {}),
+        ("hevc", "libx265", {}),
+        ("mpjpeg", "mjpeg", {}),
+        ("mpegts", "libx264", {"mpegts_m2ts_mode": "1"}),
+        ("mp4", "libx264", {"movflags": "empty_moov+frag_keyframe"}),
+    ],
+)
+def test_a_video_that_was_written_to_a_pipe_is_whole(command, monkeypatch, format, codec, options):
+    pipe(monkeypatch, write_unseekable(FRAMES * 2, format, codec, options))
+    ended = command("detect -m thing.npz -")
+    assert (ended.status, ended.err, len(ended.records)) == (0, "", 10)
+
+
+def test_a_served_recording_loses_no_frame_and_no_secret(command):
+    with serving(at_once(write_unseekable(FRAMES * 20, "mpegts", "libx264"))) as address:
+        ended = command("detect -m thing.npz --draw out --crops crops", address)
+    assert (ended.status, ended.err) == (0, "")
+    assert [record["frame"] for record in ended.records] == list(range(100))
+    assert "secret" not in ended.out + "".join(files_under("."))
+    assert not any(b"secret" in Path("out", name).read_bytes() for name in files_under("out"))
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "rstp://me:secret@127.0.0.1/door",
+        "rtsp:/me:secret@127.0.0.1/door",
+        "me:secret@127.0.0.1/door",
+        "127.0.0.1/door?pwd=secret",
+        "rtsp://me:secret/secret@127.0.0.1/door",
+        "ftp://127.0.0.1/" + "secret" * 60,
+    ],
+)
+def test_a_mistyped_address_is_refused_without_its_secret(command, address):
+    ended = command("detect -m thing.npz", address)
+    ended.assert_refused()
+    assert "secret" not in ended.err
+
+
+def test_cameras_and_files_are_read_side_by_side(command, monkeypatch):
+    """The cameras go on until each source has given a result."""
+    seen, done, dumps = set(), threading.Event(), json.dumps
+
+    def noted(record, **options):
+        if isinstance(record, dict) and "file" in record:
+            seen.add(record["file"])
+        if len(seen) == 5:
+            done.set()
+        return dumps(record, **options)
+
+    monkeypatch.setattr(json, "dumps", noted)
+    with serving(camera(until=done)) as address:
+        ended = command(
+            "detect -m thing.npz --draw out", f"{address}&n=1", f"{address}&n=2", "photos"
+        )
+    assert ended.status == 0 and done.is_set() and len(files_under("out")) == 5
+    assert [record["file"] for record in ended.records][-1].startswith("http://127.0.0.1")
+
+
+def frames_in(folder):
+    """Of the one video in it, which may be growing."""
+    count = 0
+    with suppress(VideoError, ValueError):
+        [name] = files_under(folder)
+        with Video(Path(folder, name)) as video:
+            for _ in video:
+                count += 1
+    return count
 
 
 @pytest.mark.slow
@@ -131,22 +164,17 @@ def test_ctrl_c_ends_a_live_source_and_keeps_the_results():
             process.send_signal(signal.SIGINT)
             assert "Traceback" not in process.communicate(timeout=60)[1]
     records = [json.loads(line) for line in Path("found.jsonl").read_text().splitlines()]
-    [copy] = files_under("out")
-    with Video(f"out/{copy}") as video:
-        assert len(list(video)) == len(records) > 0
-    assert "secret" not in copy + records[0]["file"] and process.returncode == -signal.SIGINT
+    assert frames_in("out") == len(records) > 0 and process.returncode == -signal.SIGINT
 
 
-@pytest.mark.parametrize(
-    ("source", "name"),
-    [
-        ("rtsp://me:p@ss@example.invalid:554/door?token=1", "rtsp://example.invalid:554/door"),
-        ("camera:0", "camera:0"),
-        ("/dev/video1", "/dev/video1"),
-        ("12:30.mp4", None),
-        ("concat:a.mp4|b.mp4", None),
-        ("file:///a.mp4", None),
-    ],
-)
-def test_which_names_are_streams(source, name):
-    assert (public_name(source) if is_stream(source) else None) == name
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_ctrl_c_does_not_wait_for_a_silent_pipe():
+    line = "detect -m thing.npz - --draw out"
+    with start_heeding(signal.SIGINT, line, stdin=subprocess.PIPE) as process:
+        process.stdin.buffer.write(write_unseekable(FRAMES * 20, "mpegts", "libx264"))
+        process.stdin.flush()
+        first = process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == -signal.SIGINT
+        assert frames_in("out") == len([first, *process.stdout])

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lowrank_dpm.video import Video, VideoError
-from lowrank_dpm.video.times import StampSorter, VideoClock
+from lowrank_dpm.video.times import VideoClock, with_rising_stamps
 from tests.clips import join_clips, write_reordered
 from tests.synthetic import random_image
 
@@ -99,12 +99,5 @@ def test_a_pause_is_kept_and_jitter_shifts_nothing():
 
 
 def test_a_frame_that_the_decoder_drops_shifts_no_time():
-    sorter = StampSorter()
-
-    def decoded():
-        for stamp in range(60):
-            sorter.expect(stamp)
-            if stamp != 5:
-                yield SimpleNamespace(pts=stamp)
-
-    assert [frame.pts for frame in sorter.sort(decoded())] == [*range(5), *range(6, 60)]
+    decoded = [(stamp, [SimpleNamespace(pts=stamp)] * (stamp != 5)) for stamp in range(60)]
+    assert [frame.pts for frame in with_rising_stamps(decoded)] == [*range(5), *range(6, 60)]
