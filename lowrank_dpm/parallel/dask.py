@@ -5,15 +5,12 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, wait
 from contextlib import suppress
-from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from distributed import Client, Worker, WorkerPlugin, get_worker
+from distributed import Client, Future, Worker, WorkerPlugin, get_worker
 
-from lowrank_dpm.parallel.private import client_of
 from lowrank_dpm.parallel.threads import in_order
 
 _RECOUNT_SECONDS = 2.0
@@ -50,9 +47,24 @@ class _Task:
         self._function, self._plugin, self._item = function, plugin, item
 
     def __call__(self) -> Any:
-        plugin = get_worker().plugins[self._plugin]
-        assert isinstance(plugin, _SharedValue)
+        plugin: Any = get_worker().plugins[self._plugin]
         return self._function(plugin.value(), self._item)
+
+
+class _Pending:
+    """A Dask future that notices the loss of its scheduler."""
+
+    def __init__(self, future: Future) -> None:
+        self._future, self.cancel = future, future.release
+
+    def result(self) -> Any:
+        """Dask never ends a task that was submitted just as its scheduler went away."""
+        while not self._future.done():
+            if self._future.client.status != "running":
+                raise ConnectionError("the Dask client has lost its scheduler")
+            with suppress(TimeoutError):
+                self._future.exception(_WATCH_SECONDS)
+        return self._future.result()
 
 
 class _Limit:
@@ -72,27 +84,21 @@ def map_on_dask(
     function: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any], cluster: Any
 ) -> Iterator[Any]:
     """As `map_shared`. `cluster` is a client, or the executor that its `get_executor` made."""
-    executor = cluster.get_executor() if isinstance(cluster, Client) else cluster
-    client, plugin = client_of(executor), f"lowrank-dpm-{uuid.uuid4().hex}"
+    # The executor's own futures fail if a worker dies while its result is being fetched. It tells
+    # its client and its choice of workers only through private attributes.
+    is_client = isinstance(cluster, Client)
+    client, options = (cluster, {}) if is_client else (cluster._client, cluster._kwargs)
+    plugin = f"lowrank-dpm-{uuid.uuid4().hex}"
 
-    def submit(item: Any) -> Future[Any]:
-        task = _Task(function, plugin, item)
-        return executor.submit(task, key=f"lowrank_dpm-{uuid.uuid4().hex}", pure=False)
+    def submit(item: Any) -> Any:
+        key = f"lowrank_dpm-{uuid.uuid4().hex}"
+        return _Pending(client.submit(_Task(function, plugin, item), key=key, **options))
 
     try:
         _send(client, plugin, _SharedValue(shared))
-        yield from in_order(submit, items, _Limit(client), partial(_result, client))
+        yield from in_order(submit, items, _Limit(client))
     finally:
         _release(client, plugin)
-
-
-def _result(client: Client, future: Future[Any]) -> Any:
-    """Dask never ends a task that was submitted just as its scheduler went away."""
-    while not future.done():
-        if client.status != "running":
-            raise ConnectionError("the Dask client has lost its scheduler")
-        wait([future], _WATCH_SECONDS)
-    return future.result()
 
 
 def _send(client: Client, plugin: str, value: _SharedValue) -> None:

@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from lowrank_dpm.parallel.private import pool_size
 from lowrank_dpm.parallel.threads import in_order, map_ahead, usable_cores
 from lowrank_dpm.support.errors import InputError
 
@@ -62,8 +61,8 @@ def map_shared(
 
 
 def _limit(executor: Executor) -> Callable[[], int]:
-    """Each worker has a task waiting behind the one that it runs."""
-    workers = pool_size(executor) or usable_cores()
+    """Each worker has a task waiting behind the one that it runs. No pool tells its size publicly."""
+    workers = getattr(executor, "_max_workers", None) or usable_cores()
     return lambda: 2 * workers + 1
 
 

@@ -1,6 +1,5 @@
 """Thread pools for kernels that release the GIL, safe to use after a fork."""
 
-import math
 import os
 import threading
 from collections import deque
@@ -8,7 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from lowrank_dpm.parallel.cpu_quota import cpu_quota
+import loky
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,9 +17,8 @@ _state = threading.local()
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on, or as many as its CPU quota can keep busy."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return math.ceil(min(cores or 1, cpu_quota()))
+    """The cores that this process may run on, or as many as a container's quota keeps busy."""
+    return loky.cpu_count()
 
 
 def _pool(threads: int) -> ThreadPoolExecutor:
@@ -77,10 +75,7 @@ def map_ahead(
 
 
 def in_order(
-    submit: Callable[[Item], Future[Result]],
-    items: Iterable[Item],
-    limit: Callable[[], int],
-    wait: Callable[[Future[Result]], Result] = Future.result,
+    submit: Callable[[Item], Future[Result]], items: Iterable[Item], limit: Callable[[], int]
 ) -> Generator[Result, None, None]:
     """Submit the items and yield their results in order, with at most `limit()` outstanding."""
     in_flight: deque[Future[Result]] = deque()
@@ -94,13 +89,13 @@ def in_order(
             except Exception:
                 # As in a plain loop, what came before a failing source is still delivered.
                 while in_flight:
-                    yield wait(in_flight.popleft())
+                    yield in_flight.popleft().result()
                 raise
             in_flight.append(submit(item))
             while len(in_flight) >= limit():
-                yield wait(in_flight.popleft())
+                yield in_flight.popleft().result()
         while in_flight:
-            yield wait(in_flight.popleft())
+            yield in_flight.popleft().result()
     finally:
         for future in in_flight:
             future.cancel()

@@ -6,7 +6,6 @@ import os
 import signal
 import socket
 import threading
-from concurrent.futures import Future
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -215,5 +214,23 @@ def test_losing_the_scheduler_is_one_line(command, midway, monkeypatch):
 
 
 def test_a_task_that_dask_forgot_is_not_waited_for():
+    lost = SimpleNamespace(status="connecting")
+    forgotten = SimpleNamespace(client=lost, done=lambda: False, release=None)
     with pytest.raises(ConnectionError, match="lost its scheduler"):
-        cluster_dask._result(SimpleNamespace(status="connecting"), Future())
+        cluster_dask._Pending(forgotten).result()
+
+
+def test_an_executor_chooses_its_workers(client, tmp_path):
+    client.wait_for_workers(2, timeout=120)
+    address, process = min(client.run(os.getpid).items())
+    executor = client.get_executor(workers=[address])
+    results = map_shared(with_process, Counted(1, tmp_path / "log"), range(9), executor=executor)
+    assert list(results) == [(value, process) for value in range(9)]
+
+
+def test_results_that_die_with_their_worker_are_made_again(client, tmp_path):
+    client.wait_for_workers(2, timeout=120)
+    results = map_shared(with_process, Counted(1, tmp_path / "log"), range(9), executor=client)
+    first, process = next(results)
+    os.kill(process, signal.SIGKILL)
+    assert [first, *(value for value, _ in results)] == list(range(9))

@@ -1,0 +1,29 @@
+from .backend import available_backends as available_backends
+from .calibration import calibrate as calibrate
+from .datasets import Dataset as Dataset
+from .datasets import load_dataset as load_dataset
+from .datasets.summary import summarise_dataset as summarise_dataset
+from .detector import Detector as Detector
+from .detector import hog as hog
+from .drawing import draw_detections as draw_detections
+from .drawing import draw_model as draw_model
+from .engine import Detections as Detections
+from .evaluation import evaluate as evaluate
+from .jobs.crops import crop_detections as crop_detections
+from .jobs.detecting import detect_files as detect_files
+from .jobs.hiding import blur_detections as blur_detections
+from .jobs.hiding import blur_video as blur_video
+from .jobs.models import convert_model as convert_model
+from .jobs.models import train_to_file as train_to_file
+from .jobs.results.annotations import save_annotation as save_annotation
+from .jobs.results.annotations import save_coco_dataset as save_coco_dataset
+from .jobs.review import draw_mistakes as draw_mistakes
+from .jobs.review import save_mistakes as save_mistakes
+from .model import Model as Model
+from .model import ModelSet as ModelSet
+from .model.loading import load_model as load_model
+from .model.loading import load_models as load_models
+from .training import train as train
+from .training import train_many as train_many
+
+__version__: str
