@@ -1,139 +1,105 @@
 """Decoding a JPEG only if all of it is there.
 
-The end marker proves nothing: some cameras leave it out, and some tools add it to a cut file.
-Pillow hides the warnings by which libjpeg tells that data ran out, so a doubtful file is put to a
-test: it is whole if it has every scan, and if bytes added to its end change no pixel.
+Pillow hides the warnings by which libjpeg tells that data ran out. simplejpeg stops at the first
+warning, even at the harmless ones that the files of many cameras cause. So simplejpeg reads the
+ordinary files, and Pillow the others, once simplejpeg has found their data to be complete.
 """
 
 import io
 import re
-from itertools import product
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any
 
+import numpy as np
+import simplejpeg
 from PIL import Image, JpegImagePlugin
 
-from lowrank_dpm.images.errors import damaged, decoding
+from lowrank_dpm.images.errors import damaged
 from lowrank_dpm.images.opening import file_bytes
 
-_END = b"\xff\xd9"
-_HUFFMAN_TABLES, _SCAN, _FIRST_RESTART = 0xC4, 0xDA, 0xD0
-_IMAGE_BOUNDS = 0xD8, 0xD9
+_START, _END, _SCAN = b"\xff\xd8", b"\xff\xd9", b"\xff\xda"
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
-_RESTART = re.compile(rb"\xff[\xd0-\xd7]")
-_COEFFICIENTS = range(64)
+_HUFFMAN_TABLES = re.compile(rb"\xff\xc4(..)", re.S)
+_FIRST_METADATA = b"\xff\xe0"
+_COEFFICIENTS, _ALL_COEFFICIENTS = 64, b"\0\x3f\0"
+_LEFT_OVER = "extraneous bytes before marker 0xd9"
 _HOLE = bytes(1024)
 _SAMPLING = 128
 """Looking at only every so many bytes for a hole keeps ordinary files quick."""
-_FILLERS = bytes(256), bytes(range(165, 255)) * 3
 _MISSING = 128, (128, 128, 128), (127, 127, 127, 127)
 """The grey with which libjpeg fills the blocks that it has no data for, in each mode."""
 
 
-class _JpegLayout(NamedTuple):
-    last_scan: int
-    """Where the data of the last scan starts."""
-    end: int
-    """Where it stops: at the end marker, at a following image, or with the file."""
-    has_every_scan: bool
-    has_hole: bool
-    is_huffman: bool
-    """Arithmetic coding may leave out its last bytes, so added ones prove nothing."""
+def decode_jpeg(jpeg: Any, is_upright: bool) -> np.ndarray | Image.Image:
+    """The pixels as they are stored. `jpeg` may have been set to load as a smaller draft."""
+    content = file_bytes(jpeg, jpeg.tile[0][2])
+    may_have_hole = _HOLE[::_SAMPLING] in content[::_SAMPLING]
+    with suppress(KeyError, ValueError):
+        if not may_have_hole and simplejpeg.decode_jpeg_header(content)[1::-1] == jpeg.size:
+            # Pillow is the quicker at turning, and takes RGBX without a copy.
+            mode = {"RGB": "RGB" if is_upright else "RGBX", "L": "GRAY"}[jpeg.mode]
+            pixels = simplejpeg.decode_jpeg(content, mode)
+            return Image.frombuffer(mode, jpeg.size, pixels) if mode == "RGBX" else pixels
+    is_progressive = "progressive" in jpeg.info
+    data, end, finished = _without_metadata(content, is_progressive)
+    if not is_progressive and _HOLE in data.rstrip(b"\0\xff") and not _zeros_are_flat(data):
+        raise damaged("some of its data is zero bytes")
+    image = JpegImagePlugin.JpegImageFile(io.BytesIO(content[:end] + _END))
+    scale = round(max(image.size) / max(jpeg.size))
+    image.draft(jpeg.mode, (max(image.width // scale, 1), max(image.height // scale, 1)))
+    corner = image.getpixel((image.width - 1, image.height - 1))
+    if not content.startswith(_END, end) or _HOLE in data or corner in _MISSING:
+        if finished < _COEFFICIENTS * len(image.getbands()):
+            raise damaged("it lacks its last scans")
+        _check_complete(data.rstrip(b"\xff"))
+    return image
 
 
-def load_jpeg(jpeg: Any) -> Image.Image:
-    """The loaded image: `jpeg` itself, or a copy if its end marker is missing."""
-    _, _, start, _ = jpeg.tile[0]
-    content = file_bytes(jpeg, start)
-    if not content.endswith(_END) or _HOLE[::_SAMPLING] in content[::_SAMPLING]:
-        layout = _layout(jpeg, content)
-        if layout.has_hole:
-            raise damaged("a part of its data is zero bytes")
-        if not content.startswith(_END, layout.end):
-            return _completed(jpeg, content, layout)
-    with decoding():
-        jpeg.load()
-    if jpeg.getpixel((jpeg.width - 1, jpeg.height - 1)) in _MISSING:
-        layout = _layout(jpeg, content)
-        if layout.is_huffman and _needs_more(content[: layout.end], layout):
-            raise damaged("its data ends early")
-    return jpeg
+def _without_metadata(content: bytes, progressive: bool) -> tuple[bytes, int, int]:
+    """The tables and scans alone, where they end, and how many coefficients the scans finish.
+
+    Segments are skipped by their lengths, so a thumbnail's markers are never seen.
+    """
+    kept, end, finished = [_START], 2, 0
+    while (marker := _MARKER.search(content, end)) and marker[0] not in (_START, _END):
+        end = marker.end() + max(int.from_bytes(content[marker.end() : marker.end() + 2]), 2)
+        segment = content[marker.start() : end]
+        if marker[0] == _SCAN and len(segment) >= 10:
+            # Some phones write nonsense in these bytes where they mean nothing.
+            first, last, bits = coefficients = segment[-3:] if progressive else _ALL_COEFFICIENTS
+            finished += segment[4] * (last + 1 - first) * (bits % 16 == 0)
+            following = _MARKER.search(content, end)
+            start, end = end, following.start() if following else len(content)
+            segment = segment[:-3] + coefficients + content[start:end]
+        if marker[0] < _FIRST_METADATA:
+            kept.append(segment)
+    return b"".join(kept), end, finished
 
 
-def _completed(jpeg: Any, content: bytes, layout: _JpegLayout) -> Image.Image:
-    """Decode a file with no end marker, if it lacks nothing else."""
-    data = content[: layout.end].rstrip(b"\xff")
+def _check_complete(data: bytes) -> None:
+    """Zeros at the end are padding, or flat blocks which then end exactly where the zeros do."""
     unpadded = data.rstrip(b"\0")
     unpadded += b"\0" * unpadded.endswith(b"\xff")  # This zero is a part of the byte before it.
-    if not layout.has_every_scan:
-        raise damaged("it lacks its last scans")
-    if _needs_more(unpadded, layout):
-        if unpadded == data:
-            raise damaged("its data ends early")
-        # Flat blocks can be coded as zeros, but then the zeros end exactly where the blocks do.
-        if _needs_more(data, layout) or not _needs_more(data[:-1], layout):
-            raise damaged("its end is zero bytes")
-    return _decoded(data, jpeg)
+    warning = _warning(unpadded)
+    is_whole = not warning or (_LEFT_OVER in warning and _HOLE not in unpadded)
+    if not is_whole and (_warning(data) or not _warning(data[:-1])):
+        raise damaged("some of its data is zero bytes" if _HOLE in data else "its data ends early")
 
 
-def _needs_more(data: bytes, layout: _JpegLayout) -> bool:
-    # Data that stops just before a restart marker goes on only after that marker.
-    restarts = len(_RESTART.findall(data, layout.last_scan))
-    restart = bytes([0xFF, _FIRST_RESTART + restarts % 8])
-    pixels = _decoded(data).tobytes()
-    return any(
-        _decoded(data + filler + restart + filler).tobytes() != pixels for filler in _FILLERS
-    )
+def _zeros_are_flat(data: bytes) -> bool:
+    """Whether the all-zero code of each AC table ends a block. If not, zeros decode as noise."""
+    first_symbols = []
+    for tables in _HUFFMAN_TABLES.finditer(data):
+        start, end = tables.end(), tables.start(1) + int.from_bytes(tables[1])
+        while (symbols := start + 17) < min(end, len(data)):
+            first_symbols += [data[symbols]] if data[start] >= 16 else []
+            start = symbols + sum(data[start + 1 : symbols])
+    return not any(first_symbols)
 
 
-def _decoded(data: bytes, like: Image.Image | None = None) -> Image.Image:
-    """`like` is the caller's image, which may have been set to load as a draft."""
-    with decoding():
-        copy = JpegImagePlugin.JpegImageFile(io.BytesIO(data + _END))
-        if like is not None:
-            scale = round(max(copy.size) / max(like.size))
-            copy.draft(like.mode, (max(copy.width // scale, 1), max(copy.height // scale, 1)))
-        copy.load()
-    return copy
-
-
-def _layout(jpeg: Any, content: bytes) -> _JpegLayout:
-    """Segments are skipped by their lengths, so a thumbnail's markers are never seen."""
-    progressive = "progressive" in jpeg.info
-    finished: set[tuple[int, int]] = set()
-    zeros_are_flat: dict[int, bool] = {}
-    last_scan, end, has_zeros, has_hole = 0, 2, False, False
-    while marker := _MARKER.search(content, end):
-        kind, body = marker[0][1], marker.end() + 2
-        if kind in _IMAGE_BOUNDS:
-            break
-        end = marker.end() + max(int.from_bytes(content[marker.end() : body]), 2)
-        segment = content[body:end]
-        if kind == _HUFFMAN_TABLES:
-            zeros_are_flat |= _tables_where_zeros_are_flat(segment)
-        elif kind == _SCAN and len(segment) >= 6 and end <= len(content):
-            *selectors, first, last, bits = segment[1:]
-            if not progressive:
-                finished.update(product(selectors[::2], _COEFFICIENTS))
-            elif bits % 16 == 0:
-                finished.update(product(selectors[::2], _COEFFICIENTS[first : last + 1]))
-            following = _MARKER.search(content, end)
-            last_scan, end = end, following.start() if following else len(content)
-            # Zeros that reach the end of the file may be padding.
-            if following and content.find(_HOLE, last_scan, end) >= 0:
-                has_zeros = True
-                flat = (zeros_are_flat.get(tables % 16, False) for tables in selectors[1::2])
-                has_hole |= not progressive and not all(flat)
-    has_every_scan = len(finished) == len(jpeg.getbands()) * len(_COEFFICIENTS)
-    has_hole |= has_zeros and not has_every_scan
-    return _JpegLayout(last_scan, end, has_every_scan, has_hole, bool(zeros_are_flat))
-
-
-def _tables_where_zeros_are_flat(segment: bytes) -> dict[int, bool]:
-    """For each AC table, whether its all-zero code ends a block. If not, zeros decode as noise."""
-    tables, start = {}, 0
-    while (symbols := start + 17) < len(segment):
-        is_ac, number = divmod(segment[start], 16)
-        if is_ac:
-            tables[number] = segment[symbols] == 0
-        start = symbols + sum(segment[start + 1 : symbols])
-    return tables
+def _warning(data: bytes) -> str:
+    try:
+        simplejpeg.decode_jpeg(data + _END, min_height=1, min_width=1)
+    except ValueError as error:
+        return str(error)
+    return ""

@@ -13,6 +13,7 @@ from typing import IO, Any
 from PIL import Image, JpegImagePlugin, features
 
 from lowrank_dpm.images.errors import ImageError, blaming, decoding
+from lowrank_dpm.images.tiff import TiffFile
 from lowrank_dpm.support.extras import import_extra
 
 # How the files start that each of Pillow's plugins reads.
@@ -56,11 +57,10 @@ def is_unloaded(image: Image.Image, *formats: str) -> bool:
 
 def file_bytes(image: Any, start: int = 0, count: int = -1) -> bytes:
     """Some or all of the file of an image that is not yet loaded."""
-    with decoding():
-        position = image.fp.tell()
-        image.fp.seek(start)
-        content = image.fp.read(count)
-        image.fp.seek(position)
+    position = image.fp.tell()
+    image.fp.seek(start)
+    content = image.fp.read(count)
+    image.fp.seek(position)
     return content
 
 
@@ -77,6 +77,8 @@ def identify(file: IO[bytes], name: str = "") -> Image.Image:
         raise ImageError("this Pillow cannot read AVIF; install a newer one")
     if kind == "Heif":
         reader = import_extra("pillow_heif", "heic", f"reading {name}").HeifImageFile
+    elif kind == "Tiff":
+        reader = TiffFile
     elif kind == "Jpeg" and name.lower().endswith(".mpo"):
         # What phones append to a .jpg in the same way is a preview, a depth map or a gain map.
         reader = JpegImagePlugin.jpeg_factory
@@ -90,6 +92,6 @@ def _reopened(tiff: Any) -> Image.Image:
     """The same page without a file name. Given one, Pillow maps sideways TIFFs to wrong rows."""
     with decoding():
         tiff.fp.seek(0)
-        page = type(tiff)(tiff.fp)
+        page = TiffFile(tiff.fp)
         page.seek(tiff.tell())
     return page

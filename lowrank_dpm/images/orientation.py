@@ -4,7 +4,6 @@ import os
 import struct
 from typing import Any
 
-import numpy as np
 from PIL import ExifTags, Image
 
 from lowrank_dpm.images.errors import decoding
@@ -45,12 +44,6 @@ def upright_size(image: Image.Image, orientation: int) -> tuple[int, int]:
     """The rows and columns after it is turned."""
     is_sideways = orientation in SWAPS_AXES and image.format != "TIFF"
     return image.size if is_sideways else (image.height, image.width)
-
-
-def upright_array(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    turned = pixels.swapaxes(0, 1) if orientation in SWAPS_AXES else pixels
-    down, across = (-1 if orientation in flips else 1 for flips in (REVERSES_Y, REVERSES_X))
-    return turned[::down, ::across]
 
 
 def _png_metadata(png: Any) -> Image.Image:

@@ -1,73 +1,72 @@
 """From an opened image to its upright pixels: those that are searched, and those that are shown."""
 
 import io
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms
+from PIL import Image, ImageCms
 
 from lowrank_dpm.images.deep_colour import decode_deep_colour
 from lowrank_dpm.images.errors import ImageError, decoding
-from lowrank_dpm.images.jpeg import load_jpeg
+from lowrank_dpm.images.jpeg import decode_jpeg
 from lowrank_dpm.images.normalizing import eight_bits, normalize_array
 from lowrank_dpm.images.opening import is_unloaded
-from lowrank_dpm.images.orientation import UPRIGHT, stored_size
+from lowrank_dpm.images.orientation import UPRIGHT
+from lowrank_dpm.images.tiff import decode_tiff
 from lowrank_dpm.images.zeros import check_for_zeros
 
 _BAND_PIXELS = 250_000
 _PLAYBACK = "duration", "loop", "default_image"
+_PROFILES = "icc_profile", "nclx_profile"
+_WIDE_PRIMARIES = 9, 11, 12
+"""The numbers by which a HEIC names those of BT.2020, DCI-P3 and Display P3."""
 _PROFILE_MODES = {"RGB ": "RGB", "GRAY": "L", "CMYK": "CMYK"}
 
 
-def upright_image(image: Any, orientation: int) -> Image.Image:
-    """The current frame, loaded, with at most 8 bits a channel. It may be `image` itself."""
+def decode_upright(image: Any, orientation: int) -> Any:
+    """The current frame as an array, or as an 8-bit PIL image, which may be `image` itself."""
     if 0 in image.size:
         raise ImageError(f"the image is empty, with size {image.size}")
-    check_for_zeros(image)
-    if (deep := decode_deep_colour(image)) is None:
-        if image.format == "TIFF":
-            orientation = 1  # Pillow turns these as it loads them.
-        if is_unloaded(image, "TIFF"):
-            _allocate(image)
-        elif is_unloaded(image, "JPEG", "MPO"):
-            image = load_jpeg(image)
-        with decoding():
-            image.load()
-        if image.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits.
-            deep = np.asarray(image)
-    if deep is not None:
-        image = from_array(deep)
-    return image.transpose(UPRIGHT[orientation]) if orientation in UPRIGHT else image
+    with decoding():
+        check_for_zeros(image)
+        pixels = image
+        if is_unloaded(image, "JPEG", "MPO"):
+            pixels = decode_jpeg(image, is_upright=orientation == 1)
+        elif is_unloaded(image):
+            pixels = decode_tiff(image) if image.format == "TIFF" else decode_deep_colour(image)
+        if isinstance(pixels, Image.Image):
+            pixels.load()
+            if image.format == "TIFF":
+                orientation = 1  # Pillow turns these as it loads them.
+            if pixels.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits.
+                pixels = np.asarray(pixels)
+    return _as_pil(pixels).transpose(UPRIGHT[orientation]) if orientation in UPRIGHT else pixels
 
 
-def from_array(array: np.ndarray) -> Image.Image:
-    """An array of any dtype as an 8-bit image with the same channels."""
-    pixels = eight_bits(array)
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-
-
-def searched_pixels(upright: Image.Image) -> np.ndarray:
+def searched_pixels(upright: Any) -> np.ndarray:
     """Uint8 RGB, laid over white, whatever the colour profile says."""
-    image = _rgb_or_rgba(upright)
-    if image.mode == "RGBA" or image.width * image.height <= _BAND_PIXELS:
+    if isinstance(upright, np.ndarray):
+        return normalize_array(upright)
+    image = upright if upright.mode == "RGBX" else _rgb_or_rgba(upright)
+    if image.mode == "RGBA":
         return normalize_array(np.asarray(image))
     # Each band stays in the cache. All at once, Pillow would make two more whole copies.
     pixels = np.empty((image.height, image.width, 3), np.uint8)
     rows = max(_BAND_PIXELS // image.width, 1)
     for top in range(0, image.height, rows):
         band = pixels[top : top + rows]
-        band[...] = image.crop((0, top, image.width, top + len(band)))
+        content = image.crop((0, top, image.width, top + len(band))).tobytes("raw", "RGB")
+        band[...] = np.frombuffer(content, np.uint8).reshape(band.shape)
     return pixels
 
 
-def detached(upright: Image.Image, opened: Any) -> Image.Image:
-    """A copy with only that metadata of the opened image which decides how it looks and plays."""
-    # Pillow leaves one page's profile in `info` for the next.
-    is_stale = opened.format == "TIFF" and ExifTags.Base.InterColorProfile not in opened.tag_v2
-    copy = upright.copy()
-    copy.info = {key: copy.info[key] for key in (*_PLAYBACK, "transparency") if key in copy.info}
-    copy.info["icc_profile"] = None if is_stale else opened.info.get("icc_profile")
+def detached(upright: Any, info: Mapping[Any, Any]) -> Image.Image:
+    """A PIL copy with only that part of the file's `info` which decides how it looks and plays."""
+    copy = _as_pil(upright).copy()
+    colour_key = {key: copy.info[key] for key in ["transparency"] if key in copy.info}
+    copy.info = colour_key | {key: info[key] for key in (*_PLAYBACK, *_PROFILES) if key in info}
     return copy
 
 
@@ -76,7 +75,7 @@ def in_srgb(image: Image.Image) -> Image.Image:
     shown = (plain := _rgb_or_rgba(image)).convert("RGB")
     # Viewers too ignore a profile that is broken, or is meant for other channels.
     with suppress(ImageCms.PyCMSError, KeyError, OSError, TypeError):
-        profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info.get("icc_profile") or b""))
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(_icc_profile(image.info)))
         mode = _PROFILE_MODES[profile.profile.xcolor_space]
         if mode == {"P": "RGB", "PA": "RGB"}.get(image.mode, image.mode.rstrip("AaX")):
             colours = image if mode == image.mode else shown.convert(mode)
@@ -91,6 +90,24 @@ def in_srgb(image: Image.Image) -> Image.Image:
     return shown
 
 
+def _icc_profile(info: Mapping[Any, Any]) -> bytes:
+    """Empty if there is none. A HEIC may state only its primaries, which go with sRGB's curve."""
+    stated = info.get("nclx_profile", {})
+    if info.get("icc_profile") or stated.get("color_primaries") not in _WIDE_PRIMARIES:
+        return info.get("icc_profile") or b""
+    import imagecodecs
+
+    white, *primaries = (
+        (stated[f"color_primary_{name}_x"], stated[f"color_primary_{name}_y"], 1)
+        for name in ("white", "red", "green", "blue")
+    )
+    steps = np.linspace(0, 1, 256, dtype=np.float32)
+    curve = np.where(steps < 0.04045, steps / 12.92, ((steps + 0.055) / 1.055) ** 2.4)
+    return imagecodecs.cms_profile(
+        "rgb", whitepoint=white, primaries=sum(primaries, ()), transferfunction=curve
+    )
+
+
 def _rgb_or_rgba(image: Image.Image) -> Image.Image:
     mode = "RGBA" if image.has_transparency_data else "RGB"
     with decoding():
@@ -98,10 +115,8 @@ def _rgb_or_rgba(image: Image.Image) -> Image.Image:
         return image if image.mode == mode else image.convert(mode)
 
 
-def _allocate(tiff: Any) -> None:
-    """Pillow applies its own pixel limit again if it has to allocate a TIFF's memory.
-
-    The public ways around that, `MAX_IMAGE_PIXELS` and a warning filter, are process-wide, so this
-    sets the internal `im`. `test_pillows_lower_limit_does_not_apply` fails if that stops working.
-    """
-    tiff.im = Image.new(tiff.mode, stored_size(tiff)[::-1]).im
+def _as_pil(pixels: Any) -> Image.Image:
+    if isinstance(pixels, Image.Image):
+        return pixels
+    pixels = eight_bits(pixels)
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)

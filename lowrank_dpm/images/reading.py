@@ -3,6 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from os import PathLike
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,7 +15,7 @@ from lowrank_dpm.images.normalizing import Array, array_size, normalize_array
 from lowrank_dpm.images.opening import opened
 from lowrank_dpm.images.orientation import stated_orientation, stored_size, upright_size
 from lowrank_dpm.images.pages import count_pages, seek_main_page, seek_pages
-from lowrank_dpm.images.pixels import detached, from_array, in_srgb, searched_pixels, upright_image
+from lowrank_dpm.images.pixels import decode_upright, detached, in_srgb, searched_pixels
 from lowrank_dpm.support.arrays import to_host
 
 ImageSource: TypeAlias = str | PathLike[str] | Image.Image | Array
@@ -74,14 +75,10 @@ def as_image(source: ImageSource, check_size: SizeCheck | None = None) -> Any:
     if not isinstance(source, str | PathLike | Image.Image):
         _check_size(array_size(source), check_size, "the array")
         return normalize_array(source)
-    with opened(source) as (image, name):
-        with blaming(name):
-            orientation = _main_orientation(image, source)
-        _check_size(upright_size(image, orientation), check_size, name)
-        with blaming(name):
-            pixels = searched_pixels(upright_image(image, orientation))
-            # Whoever opens a PIL image chooses its frame.
-            frames = 1 if isinstance(source, Image.Image) else count_pages(image)
+    with _main_page(source, check_size) as (image, name, upright):
+        pixels = searched_pixels(upright)
+        # Whoever opens a PIL image chooses its frame.
+        frames = 1 if isinstance(source, Image.Image) else count_pages(image)
     if frames > 1:
         warnings.warn(
             f"{name}: only one of its {frames} pages or frames was read; "
@@ -98,11 +95,9 @@ def read_as_shown(source: ImageSource) -> Image.Image:
     """
     if not isinstance(source, str | PathLike | Image.Image):
         _check_size(array_size(source), None, "the array")
-        return in_srgb(from_array(to_host(source)))
-    with opened(source) as (image, name), blaming(name):
-        orientation = _main_orientation(image, source)
-        _check_size(upright_size(image, orientation), None, "the image")
-        return in_srgb(detached(upright_image(image, orientation), image))
+        return in_srgb(detached(to_host(source), {}))
+    with _main_page(source, None) as (image, _, upright):
+        return in_srgb(detached(upright, image.info))
 
 
 def read_frames(path: str | PathLike[str]) -> Iterator[FileFrame]:
@@ -117,10 +112,10 @@ def read_frames(path: str | PathLike[str]) -> Iterator[FileFrame]:
             if number == 0 or image.format != "PNG":
                 orientation = stated_orientation(image)
             _check_size(upright_size(image, orientation), None, f"frame {number}")
-            upright = upright_image(image, orientation)
+            upright = decode_upright(image, orientation)
             is_timed = image.format in ("GIF", "PNG", "WEBP", "AVIF")
             frame = FileFrame(searched_pixels(upright), number, time / 1000 if is_timed else None)
-            frame.original, frame.format = detached(upright, image), image.format
+            frame.original, frame.format = detached(upright, image.info), image.format
             yield frame
             time += image.info.get("duration", 0)
 
@@ -147,6 +142,17 @@ def stored_form(path: str | PathLike[str]) -> tuple[tuple[int, int], int]:
     with opened(path) as (image, name), blaming(name):
         orientation = _main_orientation(image, path)
         return stored_size(image), orientation
+
+
+@contextmanager
+def _main_page(source: Any, check_size: SizeCheck | None) -> Iterator[tuple[Any, str, Any]]:
+    """The opened image, its name and its upright pixels."""
+    with opened(source) as (image, name):
+        with blaming(name):
+            orientation = _main_orientation(image, source)
+        _check_size(upright_size(image, orientation), check_size, name)
+        with blaming(name):
+            yield image, name, decode_upright(image, orientation)
 
 
 def _main_orientation(image: Image.Image, source: ImageSource) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 from PIL import ExifTags
 
-from lowrank_dpm.images.errors import damaged, decoding
+from lowrank_dpm.images.errors import damaged
 from lowrank_dpm.images.opening import file_bytes, identify
 
 _LONG_RUN = 128
@@ -40,8 +40,7 @@ def _check_strips(tiff: Any) -> None:
 
 def _check_png(content: bytes, _: bytes) -> None:
     # Pillow skips the checksums of the pixels when it loads.
-    with decoding():
-        identify(io.BytesIO(content)).verify()
+    identify(io.BytesIO(content)).verify()
 
 
 def _check_webp(content: bytes, exif: bytes) -> None:

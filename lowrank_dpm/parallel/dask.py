@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -40,15 +41,9 @@ class _SharedValue(WorkerPlugin):
             return self._rebuilt[0]
 
 
-class _Task:
-    """Hides an item from Dask, which would read its tuples, lists and strings as a task graph."""
-
-    def __init__(self, function: Callable[[Any, Any], Any], plugin: str, item: Any) -> None:
-        self._function, self._plugin, self._item = function, plugin, item
-
-    def __call__(self) -> Any:
-        plugin: Any = get_worker().plugins[self._plugin]
-        return self._function(plugin.value(), self._item)
+def _run(function: Callable[[Any, Any], Any], plugin: str, item: Any) -> Any:
+    shared: Any = get_worker().plugins[plugin]
+    return function(shared.value(), item)
 
 
 class _Pending:
@@ -91,8 +86,9 @@ def map_on_dask(
     plugin = f"lowrank-dpm-{uuid.uuid4().hex}"
 
     def submit(item: Any) -> Any:
-        key = f"lowrank_dpm-{uuid.uuid4().hex}"
-        return _Pending(client.submit(_Task(function, plugin, item), key=key, **options))
+        # As an argument, the item's tuples, lists and strings would be read as a task graph.
+        task = partial(_run, function, plugin, item)
+        return _Pending(client.submit(task, key=f"lowrank_dpm-{uuid.uuid4().hex}", **options))
 
     try:
         _send(client, plugin, _SharedValue(shared))

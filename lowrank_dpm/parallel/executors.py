@@ -61,7 +61,7 @@ def map_shared(
 
 
 def _limit(executor: Executor) -> Callable[[], int]:
-    """Each worker has a task waiting behind the one that it runs. No pool tells its size publicly."""
+    """A task waits behind each that runs. No standard pool tells its size publicly."""
     workers = getattr(executor, "_max_workers", None) or usable_cores()
     return lambda: 2 * workers + 1
 

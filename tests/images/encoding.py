@@ -3,7 +3,12 @@
 import io
 
 import numpy as np
-from PIL import ExifTags, Image
+import pytest
+from PIL import ExifTags, Image, features
+
+needs_avif = pytest.mark.skipif(
+    "avif" not in features.get_supported_modules(), reason="this Pillow has no AVIF"
+)
 
 # How a camera stores the upright image under each EXIF orientation.
 STORED = {

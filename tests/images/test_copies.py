@@ -70,6 +70,15 @@ def test_profiles_of_inks_of_heic_and_of_16_bits(tmp_path):
         np.testing.assert_allclose(read_as_shown(tmp_path / name), expected, atol=2)
 
 
+def test_a_heic_may_name_a_wide_gamut_without_a_profile(tmp_path):
+    exact = {"quality": -1, "chroma": 444, "matrix_coefficients": 0, "save_nclx_profile": True}
+    heif = pillow_heif.from_pillow(Image.new("RGB", (64, 64), (234, 51, 35)))  # sRGB's red in P3.
+    heif.save(tmp_path / "a.heic", color_primaries=12, transfer_characteristics=13, **exact)
+    np.testing.assert_allclose(
+        read_as_shown(tmp_path / "a.heic").getpixel((0, 0)), (255, 0, 0), atol=2
+    )
+
+
 @pytest.mark.parametrize("profile", [b"nonsense", LINEAR_BGR[:150], LINEAR_GREY, GREY_INKS])
 def test_a_broken_or_unsuitable_profile_is_ignored(tmp_path, profile):
     Image.fromarray(RGB).save(tmp_path / "a.png", icc_profile=profile)

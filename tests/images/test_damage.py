@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
 from lowrank_dpm.images import ImageError, read_image
-from tests.images.encoding import encoded, exif, saved, zeroed
+from tests.images.encoding import encoded, exif, needs_avif, saved, zeroed
 from tests.synthetic import random_image
 
 RGB = random_image(96, 128)
@@ -25,6 +25,12 @@ JPEGS = {
     "progressive restarts": encoded(RGB, "JPEG", progressive=True, restart_marker_rows=1),
     "thumbnail": encoded(RGB, "JPEG", quality=98, exif=exif(1) + THUMBNAIL + bytes(1100)),
 }
+# What cameras and phones write, at which libjpeg warns.
+JPEGS["stray bytes"] = JPEGS["fine"].replace(b"\xff\xdb", b"abc\xff\xdb", 1)
+JPEGS["unknown version"] = JPEGS["fine"].replace(b"JFIF\0\1", b"JFIF\0\3")
+JPEGS["no coefficients"] = JPEGS["fine"].replace(b"\3\x11\0\x3f\0", b"\3\x11\0\0\0")
+Image.fromarray(RGB).convert("CMYK").save(inks := io.BytesIO(), "JPEG", quality=95)
+JPEGS["cmyk"] = inks.getvalue()
 each_jpeg = pytest.mark.parametrize("content", JPEGS.values(), ids=JPEGS)
 
 
@@ -53,6 +59,8 @@ def assert_refused(folder, content):
         bytes(5000),
         b"\xff" * 99,
         THUMBNAIL[:-99],
+        b"left over in the buffer" + END,
+        bytes(5000) + END,
         END + bytes(5000),
         END + THUMBNAIL[:-99] + bytes(5000),
         END + b"\0\0\0\x18ftypmp42" + RGB.tobytes(),
@@ -78,7 +86,7 @@ def test_a_jpeg_that_is_cut_at_a_marker_is_refused(folder, form):
             assert_refused(folder, JPEGS[form][:cut])
 
 
-@pytest.mark.parametrize("form", ["plain", "fine", "grey", "restarts", "thumbnail"])
+@pytest.mark.parametrize("form", [form for form in JPEGS if "progressive" not in form])
 def test_an_end_marker_does_not_mend_a_cut_jpeg(folder, form):
     assert_refused(folder, JPEGS[form][: len(JPEGS[form]) * 2 // 3] + END)
 
@@ -86,6 +94,19 @@ def test_an_end_marker_does_not_mend_a_cut_jpeg(folder, form):
 @each_jpeg
 def test_zeros_before_the_end_marker_are_refused(folder, content):
     assert_refused(folder, zeroed(content[:-2], len(content) // 3) + END)
+
+
+@pytest.mark.parametrize("form", ["fine", "grey", "restarts", "stray bytes", "cmyk"])
+@given(share=st.floats(0.2, 0.7))
+def test_a_hole_of_zeros_is_refused(folder, form, share):
+    content, start = JPEGS[form], int(share * len(JPEGS[form]))
+    assert_refused(folder, content[:start] + bytes(2048) + content[start + 2048 :])
+
+
+def test_a_hole_is_refused_even_if_it_decodes_to_as_many_blocks_as_it_replaces(folder):
+    content = JPEGS["plain"]
+    for start in range(1500, 1600):
+        assert_refused(folder, content[:start] + bytes(1024) + content[start + start % 97 + 1000 :])
 
 
 @pytest.mark.parametrize("ground", [0, 128, 255])
@@ -142,7 +163,9 @@ OTHERS = {
 }
 
 
-@pytest.mark.parametrize("form", OTHERS)
+@pytest.mark.parametrize(
+    "form", [pytest.param(form, marks=[needs_avif] * (form == "avif")) for form in OTHERS]
+)
 def test_in_other_formats_zeros_are_damage_unless_they_are_padding(folder, form):
     content = OTHERS[form](RGB)
     for share in (0.33, 0.6, 0.9):

@@ -1,6 +1,4 @@
 import io
-import subprocess
-import sys
 
 import imagecodecs
 import numpy as np
@@ -8,8 +6,15 @@ import pytest
 import tifffile
 from PIL import ExifTags, Image
 
-from lowrank_dpm.images import ImageError, image_size, read_frames, read_image
-from tests.images.encoding import STORED, encoded, saved
+from lowrank_dpm.images import (
+    ImageError,
+    count_frames,
+    image_size,
+    read_as_shown,
+    read_frames,
+    read_image,
+)
+from tests.images.encoding import STORED, saved
 from tests.synthetic import random_image
 
 RGB = random_image(32, 48)
@@ -19,8 +24,8 @@ def deep(image, white=1023):
     return np.round(image * (white / 255)).astype(np.uint16, order="C")
 
 
-def tiff(pixels, **options):
-    tifffile.imwrite(buffer := io.BytesIO(), pixels, photometric="rgb", **options)
+def tiff(pixels, photometric="rgb", **options):
+    tifffile.imwrite(buffer := io.BytesIO(), pixels, photometric=photometric, **options)
     return buffer.getvalue()
 
 
@@ -82,15 +87,32 @@ def test_each_page_is_read_whole(tmp_path):
     np.testing.assert_array_equal([frame.pixels for frame in frames], pages)
 
 
-def test_a_tiff_of_an_unknown_depth_is_not_called_damaged(tmp_path):
+def test_a_tiff_of_five_bands_is_not_called_damaged(tmp_path):
+    content = tiff(np.dstack([RGB, RGB[..., :2]]), "minisblack", planarconfig="contig")
     with pytest.raises(ImageError, match="kind of TIFF pixel"):
-        read_image(saved(tmp_path, tiff((RGB / 255).astype(np.float32))))
+        read_image(saved(tmp_path, content))
 
 
-def test_ordinary_files_import_no_further_decoder(tmp_path):
-    paths = [saved(tmp_path, encoded(RGB, kind), kind) for kind in ("JPEG", "PNG", "TIFF")]
-    program = (
-        "import sys; from lowrank_dpm.images import read_image; "
-        "list(map(read_image, sys.argv[1:])); print({'imagecodecs', 'tifffile'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program, *paths]).strip() == b"set()"
+@pytest.mark.parametrize("photometric", ["minisblack", "rgb"])
+@pytest.mark.parametrize("planes", ["contig", "separate"])
+@pytest.mark.parametrize("compression", [None, "lzw"])
+@pytest.mark.parametrize("fourth", [None, "unspecified", "unassalpha"])
+@pytest.mark.parametrize(("dtype", "white"), [("u1", 255), ("u2", 4095), ("i2", 1023), ("f4", 1)])
+def test_bands_are_red_green_and_blue(
+    tmp_path, photometric, planes, compression, fourth, dtype, white
+):
+    bands = np.dstack([RGB, np.full((32, 48), 255)])[..., : 3 + bool(fourth)] * (white / 255)
+    bands[:8, :, 3:] = 0
+    bands = (bands if dtype == "f4" else bands.round()).astype(dtype)
+    extra = ["unspecified"] * 2 * (photometric != "rgb") + [fourth] * bool(fourth)
+    stored = np.moveaxis(bands, 2, 0) if planes == "separate" else bands
+    options = {"planarconfig": planes, "compression": compression, "extrasamples": extra}
+    expected = RGB.copy()
+    if fourth == "unassalpha":
+        expected[:8] = 255
+    path = saved(tmp_path, content := tiff(stored, photometric, **options))
+    assert (image_size(path), count_frames(path)) == ((32, 48), 1)
+    np.testing.assert_array_equal(read_image(path), expected)
+    assert read_as_shown(path).mode == ("RGBA" if fourth == "unassalpha" else "RGB")
+    with pytest.raises(ImageError, match="truncated"):
+        read_image(saved(tmp_path, content[:-40]))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 from lowrank_dpm.images import ImageError, count_frames, image_size, read_frames, read_image
-from tests.images.encoding import STORED, encoded, saved, zeroed
+from tests.images.encoding import STORED, encoded, needs_avif, saved, zeroed
 from tests.synthetic import random_image
 
 pytestmark = pytest.mark.filterwarnings("error:.*pages or frames")
@@ -41,6 +41,7 @@ def test_every_frame_is_read_or_its_loss_is_told(tmp_path, kind, options, times)
         np.testing.assert_array_equal(read_image(path), PAGES[0])
 
 
+@needs_avif
 def test_an_avif_sequence_has_times(tmp_path):
     frames = read_frames(saved(tmp_path, with_pages("AVIF", duration=[100, 250, 40], speed=10)))
     assert [frame.time for frame in frames] == [0, 0.1, 0.35]
@@ -52,17 +53,18 @@ def test_a_heic_gives_all_its_images_and_no_thumbnails(tmp_path):
         heif.add_from_pillow(Image.fromarray(page)).info["thumbnails"] = [16]
     path = tmp_path / "burst.heic"
     heif.save(path, primary_index=1, quality=-1, chroma=444, matrix_coefficients=0)
-    stored = [np.asarray(image) for image in pillow_heif.open_heif(path)]
+    stored = [np.array(image) for image in pillow_heif.open_heif(path)]
     np.testing.assert_array_equal([frame.pixels for frame in read_frames(path)], stored)
     with pytest.warns(UserWarning, match="one of its 3"):
         np.testing.assert_array_equal(read_image(path), stored[1])
 
 
 def test_an_mpo_has_views_but_what_is_appended_to_a_jpg_is_no_page(tmp_path):
-    content = with_pages("MPO")
+    # Pillow 11.0 writes a wrong offset for a third view.
+    content = encoded(PAGES[0], "MPO", save_all=True, append_images=[Image.fromarray(PAGES[1])])
     views = list(read_frames(path := saved(tmp_path, content, "stereo.MPO")))
-    assert len(views) == count_frames(path) == 3
-    for view, page in zip(views, PAGES, strict=True):
+    assert len(views) == count_frames(path) == 2
+    for view, page in zip(views, PAGES[:2], strict=True):
         alone = saved(tmp_path, encoded(page, "JPEG"))
         np.testing.assert_array_equal(view.pixels, Image.open(alone))
     assert count_frames(saved(tmp_path, content, "phone.jpg")) == 1
