@@ -37,7 +37,7 @@ def normalize_array(array: Any) -> Any:
     if image.shape[2] == 1:
         image = array_namespace(image).concat([image] * 3, axis=2)
     # Compiled kernels would need another copy of themselves for read-only or strided input.
-    return np.require(image, requirements="CW") if isinstance(image, np.ndarray) else image
+    return np.require(image, None, ["C", "W"]) if isinstance(image, np.ndarray) else image
 
 
 def eight_bits(array: Any) -> Any:

@@ -50,8 +50,8 @@ def searched_pixels(upright: Any) -> np.ndarray:
     if isinstance(upright, np.ndarray):
         return normalize_array(upright)
     image = upright if upright.mode == "RGBX" else _rgb_or_rgba(upright)
-    if image.mode == "RGBA":
-        return normalize_array(np.asarray(image))
+    if image.mode == "RGBA" or image.width * image.height <= _BAND_PIXELS:
+        return normalize_array(np.asarray(_rgb_or_rgba(image)))
     # Each band stays in the cache. All at once, Pillow would make two more whole copies.
     pixels = np.empty((image.height, image.width, 3), np.uint8)
     rows = max(_BAND_PIXELS // image.width, 1)
@@ -65,8 +65,8 @@ def searched_pixels(upright: Any) -> np.ndarray:
 def detached(upright: Any, info: Mapping[Any, Any]) -> Image.Image:
     """A PIL copy with only that part of the file's `info` which decides how it looks and plays."""
     copy = _as_pil(upright).copy()
-    colour_key = {key: copy.info[key] for key in ["transparency"] if key in copy.info}
-    copy.info = colour_key | {key: info[key] for key in (*_PLAYBACK, *_PROFILES) if key in info}
+    kept: dict[Any, Any] = {key: info[key] for key in (*_PLAYBACK, *_PROFILES) if key in info}
+    copy.info = kept | {key: value for key, value in copy.info.items() if key == "transparency"}
     return copy
 
 

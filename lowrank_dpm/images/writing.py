@@ -111,6 +111,8 @@ def read_comment(path: Path) -> str | None:
 def _tiff_pages(file: IO[bytes], comment: str, pages: int) -> Iterator[Callable[..., None]]:
     import tifffile
 
+    writer: Any = None
+
     def add(image: Image.Image, _: object = None) -> None:
         nonlocal writer
         pixels = np.asarray(image)
@@ -126,7 +128,6 @@ def _tiff_pages(file: IO[bytes], comment: str, pages: int) -> Iterator[Callable[
             maxworkers=1,
         )
 
-    writer = None
     with ExitStack() as stack:
         yield add
 
@@ -137,7 +138,8 @@ def _add_to_gif(file: IO[bytes], image: Image.Image, comment: str) -> None:
     frame.putpalette(bytes(frame.getpalette() or ()).ljust(3 * 256, b"\0"))
     if image.mode == "RGBA":
         frame.paste(_TRANSPARENT_INDEX, mask=Image.fromarray(np.asarray(image)[..., 3] < 128))
-    options = {**image.info, "transparency": _TRANSPARENT_INDEX, "disposal": _CLEAR_AFTER_SHOWING}
+    options = {key: image.info[key] for key in ("duration", "loop") if key in image.info}
+    options |= {"transparency": _TRANSPARENT_INDEX, "disposal": _CLEAR_AFTER_SHOWING}
     if not file.tell():
         file.writelines(GifImagePlugin.getheader(frame, info=options | {"comment": comment})[0])
     file.writelines(GifImagePlugin.getdata(frame, include_color_table=True, **options))

@@ -9,11 +9,11 @@ from lowrank_dpm.images import ImageSource, read_as_shown
 
 def crop_detections(image: ImageSource, found: Detections) -> list[Image.Image]:
     """A new, upright sRGB image of what lies in each box: RGBA if the image has transparency."""
-    pixels = np.asarray(read_as_shown(image))
-    return [Image.fromarray(pixels[covered_pixels(box)].copy()) for box in found.boxes]
+    shown = read_as_shown(image)
+    return [shown.crop(covered_pixels(box, shown)) for box in found.boxes]
 
 
-def covered_pixels(box: np.ndarray) -> tuple[slice, slice]:
-    """The rows and columns that a box touches."""
-    (left, top), (right, bottom) = np.floor(box[:2]), np.ceil(box[2:])
-    return slice(max(int(top), 0), int(bottom)), slice(max(int(left), 0), int(right))
+def covered_pixels(box: np.ndarray, image: Image.Image) -> tuple[int, int, int, int]:
+    """The left, top, right and bottom of the image's pixels that a box touches."""
+    corners = np.clip([np.floor(box[:2]), np.ceil(box[2:])], 0, image.size)
+    return tuple(corners.astype(int).ravel().tolist())

@@ -122,12 +122,13 @@ def _lost(boxes: np.ndarray, frames: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def _blurred(image: ImageSource, boxes: np.ndarray, margin: float) -> Image.Image:
-    pixels = np.array(copy := read_as_shown(image))
+    copy = read_as_shown(image)
     if copy.mode == "RGBA":
-        pixels[pixels[..., 3] < _FAINTEST_ALPHA, :3] = 128
+        alpha = copy.getchannel("A")
+        copy.paste("grey", mask=Image.fromarray(np.asarray(alpha) < _FAINTEST_ALPHA))
+        copy.putalpha(alpha)
     for box in boxes + margin * np.tile(boxes[:, 2:] - boxes[:, :2], 2) * (-1, -1, 1, 1):
-        if (region := pixels[covered_pixels(box)]).size:
-            means = Image.fromarray(region).resize((_COLOURS_ACROSS,) * 2, Image.Resampling.BOX)
-            region[:] = np.asarray(means.resize(region.shape[1::-1], Image.Resampling.BILINEAR))
-    copy.frombytes(pixels.data)
+        if 0 not in (region := copy.crop(corners := covered_pixels(box, copy))).size:
+            means = region.resize((_COLOURS_ACROSS,) * 2, Image.Resampling.BOX)
+            copy.paste(means.resize(region.size, Image.Resampling.BILINEAR), corners)
     return copy
