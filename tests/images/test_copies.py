@@ -225,8 +225,6 @@ def test_opaque_transparent_and_empty_frames_may_follow_each_other(tmp_path, suf
     np.testing.assert_equal(played(path)[2], [(seen(frame), 50) for frame in frames])
 
 
-def test_a_wide_gamut_photo_and_gdals_bands_show_the_same_flag(shared):
+def test_a_wide_gamut_photo_keeps_the_colour_of_its_flag(shared):
     wide = blur_detections(shared / "inputs/media/p3.jpg", NOTHING)
     assert np.abs(np.asarray(wide, int) - (126, 14, 25)).max(axis=2).min() <= 2
-    bands = read_as_shown(shared / "inputs/media/three-bands-16.tif").resize(wide.size)
-    assert np.abs(np.asarray(wide, int) - bands).mean() < 8

@@ -116,3 +116,8 @@ def test_bands_are_red_green_and_blue(
     assert read_as_shown(path).mode == ("RGBA" if fourth == "unassalpha" else "RGB")
     with pytest.raises(ImageError, match="truncated"):
         read_image(saved(tmp_path, content[:-40]))
+
+
+def test_bands_as_gdal_writes_them(shared):
+    bands = tifffile.imread(path := shared / "inputs/media/three-bands-16.tif")
+    np.testing.assert_array_equal(read_image(path), read_image(bands))
