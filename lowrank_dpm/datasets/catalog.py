@@ -1,19 +1,14 @@
 """What the reader of a format hands to the loader."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from lowrank_dpm.datasets.sample import FIELD_DEFAULTS, Sample
-from lowrank_dpm.datasets.splits import WHOLE, split_kind
+from lowrank_dpm.datasets.records import Size
 
-Size = tuple[int, int]
-"""Width and height."""
-
-Instance = dict[str, Any]
-"""One object: its value of "boxes", and of any other per-box fields of `Sample`."""
+Box = tuple[float, float, float, float]
 
 Coordinates = Literal["upright", "stored", "surely upright", "relative"]
 """What boxes are measured on. "upright" and "stored" say how a format's usual tools treat EXIF
@@ -21,29 +16,52 @@ rotation, and yield to what the annotations show. "relative" boxes are shares of
 image's size."""
 
 
-class Entry(NamedTuple):
-    """A sample as annotated, before it is compared with its image.
+class Shape(NamedTuple):
+    """Something that was drawn on an image, with its values of the per-box fields of `Sample`.
 
-    Attributes:
-        sample: The image and boxes.
-        origin: The annotation file.
-        size: The image's size according to that file, if it says.
-        coordinates: What the boxes are measured on.
-        boxless: How many shapes were points or lines, which give no box.
+    Points and lines have no box. Shapes with one label and one group are pieces of one object.
+    An ignored shape without a label hides its place from every label.
     """
 
-    sample: Sample
-    origin: Path
-    size: Size | None
-    coordinates: Coordinates
-    boxless: int
+    box: Box | None
+    label: str = ""
+    ignore: bool = False
+    crowd: bool = False
+    truncated: bool = False
+    pose: str = ""
+    angle: float = 0
+    visible: float = 1
+    group: str = ""
+    where: object = ""
 
 
-class Annotations(NamedTuple):
-    """The entries of one split, and the labels that its files declare."""
+@dataclass
+class Entry:
+    """What an annotation file says about one image. The layout fills in the last three fields.
 
-    entries: Sequence[Entry]
-    declared: Sequence[str] = ()
+    Attributes:
+        paths: Of the image, as the file states them; the surest first.
+        size: The image's size, if the file says.
+        split: The image's split, if the file says.
+        declared: The labels that the files declare, with boxes or without.
+        name: What messages call the image, if not its first path.
+        image: The file that the paths lead to.
+        origin: The annotation file.
+    """
+
+    paths: Sequence[str]
+    shapes: list[Shape]
+    size: Size | None = None
+    coordinates: Coordinates = "upright"
+    split: str = ""
+    declared: frozenset[str] = frozenset()
+    name: str = ""
+    image: Path = Path()
+    origin: Path = Path()
+
+
+SplitReader = Callable[[Path], list[Entry]]
+"""Reads a split, given the path that the user named: what lies within that belongs together."""
 
 
 @dataclass(frozen=True)
@@ -57,40 +75,16 @@ class Catalog:
     """
 
     format: str
-    splits: Mapping[str, Callable[[], Annotations]]
+    splits: Mapping[str, SplitReader]
     by_folder: bool = False
 
-    def read(self, names: Sequence[str]) -> Annotations:
-        """The annotations of some splits, together."""
-        parts = [self.splits[name]() for name in names]
-        entries = [entry for part in parts for entry in part.entries]
-        return Annotations(entries, [label for part in parts for label in part.declared])
+    def read(self, names: Sequence[str], given: Path) -> list[Entry]:
+        return [entry for name in names for entry in self.splits[name](given)]
 
+    def then(self, step: Callable[[list[Entry], Path], list[Entry]]) -> "Catalog":
+        """The same, with a further step on each split's entries."""
 
-def entry_of(
-    image: Path,
-    name: str,
-    shapes: Sequence[Instance | None],
-    origin: Path,
-    size: Size | None = None,
-    coordinates: Coordinates = "upright",
-) -> Entry:
-    """Make an entry. A shape that is None gives no box."""
-    instances = [shape for shape in shapes if shape is not None]
-    columns = {
-        key: [one.get(key, default) for one in instances] for key, default in FIELD_DEFAULTS.items()
-    }
-    sample = Sample.of(image, name, [one["boxes"] for one in instances], **columns)
-    return Entry(sample, origin, size, coordinates, len(shapes) - len(instances))
+        def read(name: str, given: Path) -> list[Entry]:
+            return step(self.splits[name](given), given)
 
-
-def split_per_file(
-    format: str, files: Sequence[Path], read: Callable[[Path], Annotations]
-) -> Catalog | None:
-    """The catalog of files that each annotate many images; None if there are no files."""
-    if len(files) == 1 and not split_kind(files[0].stem):
-        return Catalog(format, {WHOLE: partial(read, files[0])})
-    are_distinct = len({file.stem for file in files}) == len(files)
-    names = [file.stem if are_distinct else f"{file.parent.name}/{file.name}" for file in files]
-    splits = {name: partial(read, file) for name, file in zip(names, files, strict=True)}
-    return Catalog(format, splits) if splits else None
+        return replace(self, splits={name: partial(read, name) for name in self.splits})

@@ -14,6 +14,7 @@ from lowrank_dpm.support.words import counted
 SMALLEST_SIDE = 10
 """A box with less area than a square of this many pixels shows too little to learn from."""
 
+_EMPTY, _OUTSIDE, _REPEATED = "empty boxes", "boxes outside their image", "repeated boxes"
 _MOST_LISTED = 20
 
 logger = logging.getLogger(__name__)
@@ -41,11 +42,10 @@ def drop_unusable_boxes(samples: Iterable[Sample]) -> tuple[list[Sample], list[L
     """The samples without empty, outlying and repeated boxes, and those boxes."""
     cleaned, left_out = [], []
     for sample in samples:
-        for cause, test in _CAUSES.items():
-            if (unusable := test(sample)).any():
-                left_out += _left_out(sample, unusable, cause)
-                sample = sample.where(~unusable)
-        cleaned.append(sample)
+        causes = np.array(_causes(sample), str)
+        for cause in (one for one in (_EMPTY, _OUTSIDE, _REPEATED) if one in causes.tolist()):
+            left_out += _left_out(sample, causes == cause, cause)
+        cleaned.append(sample.where(causes == "") if any(causes) else sample)
     warn_of_left_out(left_out)
     return cleaned, left_out
 
@@ -76,27 +76,18 @@ def _left_out(sample: Sample, mask: np.ndarray, cause: str) -> list[LeftOut]:
     return [LeftOut(sample.name, label, tuple(box), cause) for label, box in pairs]
 
 
-def _empty(sample: Sample) -> np.ndarray:
-    x1, y1, x2, y2 = sample.boxes.T
-    return (x1 == x2) | (y1 == y2)
-
-
-def _outside(sample: Sample) -> np.ndarray:
-    (x1, y1, x2, y2), (width, height) = sample.boxes.T, sample.image_size
-    return (x2 <= 0) | (y2 <= 0) | (x1 >= width) | (y1 >= height)
-
-
-def _repeated(sample: Sample) -> np.ndarray:
-    """All but one of each label's equal boxes. One that counts is kept before an ignored one."""
-    keys = list(zip(sample.labels.tolist(), map(tuple, sample.boxes.tolist()), strict=True))
-    kept: dict[object, int] = {}
+def _causes(sample: Sample) -> list[str]:
+    """Why each box is unusable, if it is. Of equal boxes, one that is not ignored is kept."""
+    boxes, labels = sample.boxes.tolist(), sample.labels.tolist()
+    width, height = sample.image_size
+    causes, seen = [""] * len(boxes), set()
     for row in np.argsort(sample.ignore, kind="stable").tolist():
-        kept.setdefault(keys[row], row)
-    return np.array([kept[key] != row for row, key in enumerate(keys)], bool)
-
-
-_CAUSES = {
-    "empty boxes": _empty,
-    "boxes outside their image": _outside,
-    "repeated boxes": _repeated,
-}
+        x1, y1, x2, y2 = boxes[row]
+        if x1 == x2 or y1 == y2:
+            causes[row] = _EMPTY
+        elif x2 <= 0 or y2 <= 0 or x1 >= width or y1 >= height:
+            causes[row] = _OUTSIDE
+        elif (labels[row], *boxes[row]) in seen:
+            causes[row] = _REPEATED
+        seen.add((labels[row], *boxes[row]))
+    return causes

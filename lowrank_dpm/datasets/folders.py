@@ -3,79 +3,85 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import wraps
+from functools import cache, partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 from lowrank_dpm.datasets.splits import SPLIT_WORDS, split_kind, words_of
 
-_IMAGE_WORDS = {"image", "img", "jpegimage", "pngimage", "jpg", "photo", "pic", "frame"}
-_ANNOTATION_WORDS = {"annotation", "annot", "anno", "ann", "label", "labeltxt", "labelme", "gt"}
-_FILE_TYPES = {"xml", "json", "csv", "txt"}
-_OTHER_WORDS = {*SPLIT_WORDS, "folder", "dir", "file", "all", "voc", "yolo", "coco"}
-
+_IMAGE_WORDS = {"image", "img", "jpegimage", "pngimage", "jpg", "photo", "pic", "picture", "frame"}
+_ANNOTATION_WORDS = {"annotation", "anotation", "annot", "anno", "ann", "label", "gt"}
+_FILE_TYPES = {"xml", "json", "csv", "txt", "labeltxt", "labelme"}
+_OTHER_WORDS = {*SPLIT_WORDS, "folder", "dir", "file", "all", "data", "object"}
+_SET_WORDS = {"dataset", "set", "obj"}
+_FORMAT_WORDS = {"voc", "yolo", "coco", "kitti"}
+_BENCHMARK_ANNOTATIONS = ("fddb-folds", "wider_face_split")
+_OF_PROGRAMS = ("__", "node_modules", "site-packages")
 
 Suffixes = tuple[str, ...] | frozenset[str]
+_Result = TypeVar("_Result")
 
 # The methods of `Path` raise for a name that is too long.
-is_file, is_folder = os.path.isfile, os.path.isdir
+exists, is_file, is_folder = os.path.exists, os.path.isfile, os.path.isdir
 
-_listings: ContextVar[dict[object, list[Path]] | None] = ContextVar("listings", default=None)
+_caches: list[Any] = []
+
+
+def remembered(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Cache what a function finds on disk, within `listing_once`. Do not change its results."""
+    _caches.append(cached := cache(function))
+    return cached
 
 
 @contextmanager
 def listing_once() -> Iterator[None]:
-    """Remember listings: each of a thousand subfolders looks for the same things in its parent."""
-    token = _listings.set({})
+    """Each format, and each of a thousand subfolders, looks for things in the same folders."""
+    _forget()
     try:
         yield
     finally:
-        _listings.reset(token)
+        _forget()
 
 
-def _remembered(listing: Callable[..., list[Path]]) -> Callable[..., list[Path]]:
-    @wraps(listing)
-    def remembering(*arguments: object) -> list[Path]:
-        if (known := _listings.get()) is None:
-            return listing(*arguments)
-        if (key := (listing, arguments)) not in known:
-            known[key] = listing(*arguments)
-        return list(known[key])
-
-    return remembering
+def _forget() -> None:
+    for cached in _caches:
+        cached.cache_clear()
 
 
-@_remembered
+@remembered
 def files_in(folder: Path, suffixes: Suffixes) -> list[Path]:
     """The visible files of a folder that have one of `suffixes`, in any case, sorted."""
-    names = (entry.name for entry in _visible(folder))
-    paths = (folder / name for name in names if name[name.rfind(".") :].lower() in suffixes)
-    # A broken link stays, to be reported as missing.
-    return [path for path in paths if is_file(path) or not path.exists()]
+    return [
+        folder / entry.name
+        for entry in _visible(folder)
+        if entry.name[entry.name.rfind(".") :].lower() in suffixes
+        and (is_file(entry) or not exists(entry))  # A broken link is reported as missing.
+    ]
 
 
 def files_at(path: Path, suffixes: Suffixes, inner: Sequence[Path] = ()) -> list[Path]:
-    """`path` itself, or the files in its `inner` folders and in it, that have such a suffix."""
+    """`path` itself, or the files in it, its annotation folders and its `inner` folders."""
     if is_file(path):
         return [path] if path.suffix.lower() in suffixes else []
-    return [file for folder in (*inner, path) for file in files_in(folder, suffixes)]
+    folders = (*inner, *annotation_folders(path), path)
+    return [file for folder in folders for file in files_in(folder, suffixes)]
 
 
-@_remembered
+@remembered
 def folders_in(folder: Path, *names: str) -> list[Path]:
     """The visible subfolders; or just those with one of the lower-case `names`, in any case."""
     return [
         folder / entry.name
         for entry in (_visible(folder) if os.access(folder, os.R_OK) else ())
-        if (entry.name.lower() in names if names else not entry.name.startswith("__"))
+        if (entry.name.lower() in names if names else not entry.name.startswith(_OF_PROGRAMS))
         and entry.is_dir()
         and os.access(entry, os.R_OK | os.X_OK)
     ]
 
 
-def files_below(folder: Path, suffixes: Suffixes) -> Iterator[Path]:
-    """`files_in` a folder and all below it. Of links that lead to one folder, one is followed."""
-    seen, waiting = set(), [folder]
+def files_below(top: Path | Sequence[Path], suffixes: Suffixes) -> Iterator[Path]:
+    """`files_in` folders and all below them. Of links that lead to one folder, one is followed."""
+    seen, waiting = set(), [top] if isinstance(top, Path) else list(top)
     while waiting:
         if (real := (current := waiting.pop()).resolve()) not in seen:
             seen.add(real)
@@ -85,45 +91,40 @@ def files_below(folder: Path, suffixes: Suffixes) -> Iterator[Path]:
 
 def is_image_folder(folder: Path) -> bool:
     """Whether the name is like `images`, `JPEGImages` or `train_imgs`."""
-    return _is_named(folder, _IMAGE_WORDS)
+    return _is_named(folder, _IMAGE_WORDS) or folder.name.lower() == "originalpics"
 
 
 def is_annotation_folder(folder: Path) -> bool:
     """Whether the name is like `Annotations`, `annots`, `xmls` or `val_labels`."""
-    return _is_named(folder, _ANNOTATION_WORDS | _FILE_TYPES)
+    is_benchmarks = folder.name.lower() in _BENCHMARK_ANNOTATIONS
+    return is_benchmarks or _is_named(folder, _ANNOTATION_WORDS | _FILE_TYPES)
 
 
 def folder_split(folder: Path) -> str | None:
     """The split of a folder like `val` or `train_images`, but not of one like `first_test`."""
-    known = {*_IMAGE_WORDS, *_ANNOTATION_WORDS, *_OTHER_WORDS, "data", "dataset", "set", "obj"}
-    is_plain = all(word.removesuffix("s") in known for word in words_of(folder.name))
+    is_plain = _telling_words(folder) <= _IMAGE_WORDS | _ANNOTATION_WORDS | _SET_WORDS
     return split_kind(folder.name) if is_plain else None
 
 
-@_remembered
-def image_folders(folder: Path) -> list[Path]:
-    return list(filter(is_image_folder, folders_in(folder)))
+@remembered
+def _folders_like(test: Callable[[Path], object], folder: Path) -> list[Path]:
+    return list(filter(test, folders_in(folder)))
 
 
-@_remembered
-def annotation_folders(folder: Path) -> list[Path]:
-    return list(filter(is_annotation_folder, folders_in(folder)))
-
-
-@_remembered
-def split_folders(folder: Path) -> list[Path]:
-    return list(filter(folder_split, folders_in(folder)))
-
-
-def annotation_files(path: Path, suffixes: Suffixes) -> list[Path]:
-    return files_at(path, suffixes, annotation_folders(path))
+image_folders = partial(_folders_like, is_image_folder)
+annotation_folders = partial(_folders_like, is_annotation_folder)
+split_folders = partial(_folders_like, folder_split)
 
 
 def _is_named(folder: Path, vocabulary: set[str]) -> bool:
-    words = {word.removesuffix("s") for word in words_of(folder.name)} - _OTHER_WORDS
-    return bool(words) and words <= vocabulary
+    return set() < _telling_words(folder) <= vocabulary
 
 
+def _telling_words(folder: Path) -> set[str]:
+    return {word.removesuffix("s") for word in words_of(folder.name)} - _OTHER_WORDS - _FORMAT_WORDS
+
+
+@remembered
 def _visible(folder: Path) -> list[os.DirEntry[str]]:
     if not is_folder(folder):
         return []

@@ -1,24 +1,19 @@
 """Loading a data set from its folder or annotation file."""
 
-import logging
 import os
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
-from lowrank_dpm.datasets.catalog import Catalog, Entry
+from lowrank_dpm.datasets.catalog import Catalog
 from lowrank_dpm.datasets.dataset import Dataset
-from lowrank_dpm.datasets.folders import files_in, is_file, is_folder, listing_once
-from lowrank_dpm.datasets.parsing import some
+from lowrank_dpm.datasets.folders import files_in, listing_once
 from lowrank_dpm.datasets.placement import place_on_images
-from lowrank_dpm.datasets.recognition import FORMAT_NAMES, recognise
+from lowrank_dpm.datasets.recognition import find_catalog, recognise
 from lowrank_dpm.datasets.sample import Sample
 from lowrank_dpm.datasets.splits import WHOLE, are_parts, choose_splits
 from lowrank_dpm.images import IMAGE_SUFFIXES
 from lowrank_dpm.support.errors import InputError
-from lowrank_dpm.support.words import counted
-
-logger = logging.getLogger(__name__)
 
 # A folder with more images than this is one of images, whatever lies in its subfolders.
 _MOST_STRAY_IMAGES = 10
@@ -56,33 +51,18 @@ def load_dataset(
     return read_splits(path, catalog, names)
 
 
-@listing_once()
 def read_splits(path: Path, catalog: Catalog, names: Sequence[str]) -> Dataset:
     """Some splits of the catalog that was found at this path."""
-    entries, declared = catalog.read(names)
+    entries = catalog.read(names, path)
     shown = ",".join(names if len(names) <= _MOST_NAMED_SPLITS else [names[0], "...", names[-1]])
     details = catalog.format if names == [WHOLE] else f"{catalog.format}, split {shown}"
     if not entries:
         raise InputError(f"{path} ({details}) lists no annotated images")
     # Splits may overlap, as train and trainval do, and a list may name an image twice.
-    entries = list({_identity(entry): entry for entry in entries}.values())
-    _name_boxless_shapes(entries)
+    entries = list({(one.image, *(at[:2] for at in one.shapes)): one for one in entries}.values())
+    declared = frozenset().union(*{entry.declared for entry in entries})
     # The source goes into model files, which should not tell where their maker keeps things.
     return Dataset.from_samples(place_on_images(entries), f"{path.name} ({details})", declared)
-
-
-@listing_once()
-def find_catalog(path: Path) -> Catalog:
-    if not path.exists():
-        raise FileNotFoundError(f"{path}: no such file or folder")
-    if not (is_file(path) or is_folder(path)):
-        raise InputError(f"{path} is a pipe or a device; give the data set's folder or file")
-    if (catalog := recognise(path)) is None:
-        raise InputError(
-            f"{path}: found no annotations in {FORMAT_NAMES} format; "
-            "give the data set's folder or its annotation file"
-        )
-    return catalog
 
 
 def as_dataset(
@@ -116,14 +96,3 @@ def _listed(names: object) -> list[str]:
     if isinstance(names, Iterable) and not isinstance(names, str):
         return list(map(str, names))
     return [str(names)]
-
-
-def _identity(entry: Entry) -> tuple[Path, bytes, bytes]:
-    return entry.sample.image, entry.sample.boxes.tobytes(), entry.sample.labels.tobytes()
-
-
-def _name_boxless_shapes(entries: Sequence[Entry]) -> None:
-    if names := [entry.sample.name for entry in entries if entry.boxless]:
-        count = sum(entry.boxless for entry in entries)
-        shapes = counted(count, "shape")
-        logger.warning("Left out %s such as points and lines, in %s", shapes, some(names, 3))

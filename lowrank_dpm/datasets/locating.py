@@ -4,8 +4,8 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path, PurePath, PurePosixPath
 from urllib.parse import unquote
 
@@ -18,6 +18,7 @@ from lowrank_dpm.datasets.folders import (
     image_folders,
     is_annotation_folder,
     is_file,
+    remembered,
     split_folders,
 )
 from lowrank_dpm.datasets.parsing import some
@@ -26,11 +27,14 @@ from lowrank_dpm.images import IMAGE_SUFFIXES
 from lowrank_dpm.support.errors import InputError
 
 Ending = tuple[str, ...]
-"""The last parts of a path, `folded`."""
+"""The last parts of a path, each as its `plain_name`."""
 
 _LONGEST_ENDING = 12
 # Label Studio puts this before the name of an uploaded file.
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
+
+IMAGE_SUFFIX = rf"""(?i:{"|".join(map(re.escape, sorted(IMAGE_SUFFIXES)))})"?"""
+"""The pattern of the end of an image's path in a line of text."""
 
 
 def portable(stated: str) -> PurePosixPath:
@@ -47,7 +51,7 @@ def is_image_name(stated: str) -> bool:
     return portable(stated).suffix.lower() in IMAGE_SUFFIXES
 
 
-def folded(name: str) -> str:
+def plain_name(name: str) -> str:
     """One spelling for a name, whose case, accents and spaces systems and uploads may change."""
     return unicodedata.normalize("NFC", name).casefold().replace(" ", "_")
 
@@ -56,6 +60,22 @@ def endings(path: PurePath) -> Iterator[tuple[str, ...]]:
     """Ever shorter ends of a path."""
     parts = [part for part in path.parts[-_LONGEST_ENDING:] if part not in ("..", path.anchor)]
     return (tuple(parts[start:]) for start in range(len(parts)))
+
+
+def namesakes(folders: Iterable[Path], name: str, suffixes: Suffixes) -> list[Path]:
+    """The files with a name, with their suffix or without, in the first folder that has any."""
+    found = (_by_name(folder, suffixes).get(plain_name(name)) for folder in folders)
+    files = next(filter(None, found), [])
+    return [file for file in files if name in (file.stem, file.name)] or files
+
+
+@remembered
+def _by_name(folder: Path, suffixes: Suffixes) -> dict[str, list[Path]]:
+    listing = defaultdict(list)
+    for file in files_in(folder, suffixes):
+        listing[plain_name(file.stem)].append(file)
+        listing[plain_name(file.name)].append(file)
+    return listing
 
 
 class FileFinder:
@@ -69,6 +89,7 @@ class FileFinder:
         split: What they are called. A folder of that split is preferred.
         first: Folders to try before the usual ones.
         suffixes: Of the files to find.
+        given: The path that the user named. Any folder in it may have the files.
     """
 
     def __init__(
@@ -77,8 +98,9 @@ class FileFinder:
         split: str = "",
         first: Sequence[Path] = (),
         suffixes: Suffixes = IMAGE_SUFFIXES,
+        given: Path | None = None,
     ) -> None:
-        self._folder, self._suffixes = folder, suffixes
+        self._folder, self._suffixes, self._given = folder, suffixes, given or folder
         self._kind = split_kind(split) or folder_split(folder)
         self._root = folder.parent if is_annotation_folder(folder) else folder
         bases = [
@@ -87,13 +109,13 @@ class FileFinder:
             for base in (*image_folders(root), *folders_in(root, "data"), root)
         ]
         own = [at for base in bases for at in _folders_of_split(base, split, self._kind)]
+        own += [inner for at in own for inner in image_folders(at)]
         general = [base for base in bases if base == folder or not self._is_other_split(base)]
         self.folders = list(
             dict.fromkeys([*first, *own, *(general if own and self._kind else bases)])
         )
         self._has_own_folder = bool(own and self._kind)
         self._claims: dict[Path, Ending] = {}
-        self._by_stem = cache(self._list_by_stem)
 
     def find(self, *stated: str) -> Path:
         """The file that the first usable path means, or else where the first should have led."""
@@ -104,19 +126,6 @@ class FileFinder:
         path = portable(stated[0])
         return self._as_stated(path, [self._folder.parent]) or self.folders[0] / path
 
-    def namesakes(self, relative: PurePath) -> list[Path]:
-        """The files at a path without a suffix, in the first of the usual folders that has any."""
-        listings = (self._by_stem(folder / relative.parent) for folder in self.folders)
-        files = next(filter(None, (one.get(folded(relative.name)) for one in listings)), [])
-        return [file for file in files if relative.name in (file.stem, file.name)] or files
-
-    def _list_by_stem(self, folder: Path) -> dict[str, list[Path]]:
-        listing = defaultdict(list)
-        for file in files_in(folder, self._suffixes):
-            listing[folded(file.stem)].append(file)
-            listing[folded(file.name)].append(file)
-        return listing
-
     @staticmethod
     def _as_stated(path: PurePath, folders: Sequence[Path]) -> Path | None:
         found = next(filter(is_file, (folder / path for folder in folders)), None)
@@ -125,7 +134,7 @@ class FileFinder:
     def _by_ending(self, path: PurePath) -> Path | None:
         files, folders = self._index
         for parts in endings(path):
-            *above, name = map(folded, parts)
+            *above, name = map(plain_name, parts)
             for spelling in _spellings(name):
                 if candidates := files.get((*above, spelling)):
                     return self._choose(candidates, len(parts), path)
@@ -136,20 +145,25 @@ class FileFinder:
     @cached_property
     def _index(self) -> tuple[dict[Ending, list[Path]], set[Ending]]:
         """The data set's files by each ending, with and without the suffix; and their folders."""
-        found = list(files_below(self._root, self._suffixes))
-        if not found:
-            above = self._root.parent
-            own = [at for at in split_folders(above) if folder_split(at) == self._kind]
-            beside = [*own, *image_folders(above)]
-            found = [file for at in beside for file in files_below(at, self._suffixes)]
         files, folders = defaultdict(list), set()
-        for file in dict.fromkeys(found):
-            for parts in endings(file.relative_to(self._root.parent)):
-                *above_file, name = map(folded, parts)
-                files[(*above_file, name)].append(file)
-                files[(*above_file, name.rpartition(".")[0])].append(file)
-                folders.add(tuple(above_file))
+        listings = (list(files_below(places, self._suffixes)) for places in self._places())
+        for file in next(filter(None, listings), []):
+            for parts in endings(Path(os.path.relpath(file, self._root.parent))):
+                *above, name = map(plain_name, parts)
+                files[(*above, name)].append(file)
+                files[(*above, name.rpartition(".")[0])].append(file)
+                folders.add(tuple(above))
         return files, folders - {()}
+
+    def _places(self) -> Iterator[list[Path]]:
+        """Where the files may be, nearest first. Other splits and data sets lend none."""
+        yield [self._root]
+        own = [at for at in split_folders(self._root.parent) if folder_split(at) == self._kind]
+        yield [*own, *image_folders(self._root.parent)]
+        for above in (at for at in self._root.parents if at.is_relative_to(self._given)):
+            kinds = None, self._kind, *map(split_kind, self._root.relative_to(above).parts)
+            beside = [at for at in folders_in(above) if split_kind(at.name) in kinds]
+            yield [at for at in beside if not any(files_below(at, (".xml", ".json", ".csv")))]
 
     def _choose(self, candidates: Sequence[Path], length: int, path: PurePath) -> Path | None:
         """Among files with the same ending, the one in a usual folder or in the split's."""
@@ -180,7 +194,7 @@ class FileFinder:
 
     def _claim(self, file: Path, path: PurePath) -> None:
         """Refuse to put the boxes of day1/a.jpg and day2/a.jpg on one image."""
-        ending = tuple(map(folded, next(endings(path))))
+        ending = tuple(map(plain_name, next(endings(path))))
         other = self._claims.setdefault(file, ending)
         shared = min(len(ending), len(other))
         if ending[-shared:-1] != other[-shared:-1] or (
@@ -194,7 +208,7 @@ class FileFinder:
 
 def _spellings(name: str) -> tuple[str, ...]:
     """A name as stated; out of a URL; before an upload; and cut off after its dot."""
-    return name, folded(unquote(name)), _UPLOAD_PREFIX.sub("", name), name.rstrip(".")
+    return name, plain_name(unquote(name)), _UPLOAD_PREFIX.sub("", name), name.rstrip(".")
 
 
 def _folders_of_split(folder: Path, split: str, kind: str | None) -> list[Path]:

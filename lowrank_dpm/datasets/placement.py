@@ -1,16 +1,18 @@
-"""Comparing annotations with their images: presence, size and EXIF rotation."""
+"""Making samples of entries, by comparing them with their images' size and EXIF rotation."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.datasets.catalog import Entry, Size
+from lowrank_dpm.datasets.catalog import Entry, Shape
 from lowrank_dpm.datasets.folders import is_file
 from lowrank_dpm.datasets.parsing import some, warn_of
-from lowrank_dpm.datasets.sample import UNMEASURED, Sample
+from lowrank_dpm.datasets.records import Size
+from lowrank_dpm.datasets.sample import FIELD_DEFAULTS, UNMEASURED, Sample
 from lowrank_dpm.images import ImageError, image_size, stored_form
 from lowrank_dpm.images.orientation import REVERSES_X, REVERSES_Y, SWAPS_AXES
 from lowrank_dpm.support.errors import InputError
@@ -52,17 +54,12 @@ def _read_headers(files: Sequence[Path], origins: Sequence[Path] = ()) -> list[I
 
 def with_image_sizes(samples: Sequence[Sample]) -> list[Sample]:
     """The samples, each with its `image_size`."""
-    unmeasured = [sample.image for sample in samples if sample.image_size == UNMEASURED]
-    files = [image for image in unmeasured if isinstance(image, Path)]
-    headers = dict(zip(files, _read_headers(files), strict=True))
-
-    def measured(sample: Sample) -> Sample:
-        if isinstance(sample.image, Path):
-            return replace(sample, image_size=headers[sample.image].upright)
-        rows, columns = image_size(sample.image)
-        return replace(sample, image_size=(columns, rows))
-
-    return [measured(one) if one.image_size == UNMEASURED else one for one in samples]
+    unmeasured = [sample for sample in samples if sample.image_size == UNMEASURED]
+    on_disk = [sample for sample in unmeasured if isinstance(sample.image, Path)]
+    headers = _read_headers([sample.image for sample in on_disk])
+    sizes = {sample: header.upright for sample, header in zip(on_disk, headers, strict=True)}
+    sizes |= {one: image_size(one.image)[::-1] for one in unmeasured if one not in sizes}
+    return [replace(one, image_size=sizes[one]) if one in sizes else one for one in samples]
 
 
 def place_on_images(entries: Sequence[Entry]) -> list[Sample]:
@@ -72,40 +69,50 @@ def place_on_images(entries: Sequence[Entry]) -> list[Sample]:
     was used, by the size in its annotation. Other turned images follow those that show it, or
     failing that the format's usual tools.
     """
-    files = [entry.sample.image for entry in entries]
-    headers = _read_headers(files, [entry.origin for entry in entries])
-    pairs = list(zip(entries, headers, strict=True))
-    _check_sizes(pairs)
-    shown = [_shown_coordinates(entry, header) for entry, header in pairs]
+    headers = _read_headers([one.image for one in entries], [one.origin for one in entries])
+    _check_sizes(entries, headers)
+    names = [entry.name for entry in entries for shape in entry.shapes if not shape.box]
+    warn_of(names, "shape", "Left out {} such as points and lines")
+    labels = {shape.label for entry in entries for shape in entry.shapes if shape.box} - {""}
+    drawn = [_sample(entry, labels or {""}) for entry in entries]
+    shown = list(map(_shown_coordinates, entries, drawn, headers))
     kinds = set(filter(None, shown))
     agreed = kinds.pop() if len(kinds) == 1 else None
-    samples, doubtful = [], []
-    for (entry, header), own in zip(pairs, shown, strict=True):
-        sample = replace(entry.sample, image_size=header.upright)
+    samples, doubtful = [], defaultdict(list)
+    for entry, sample, header, own in zip(entries, drawn, headers, shown, strict=True):
+        sample = replace(sample, image_size=header.upright)
         if entry.coordinates == "relative":
             sample = replace(sample, boxes=sample.boxes * (2 * header.upright))
         elif header.orientation != 1 and entry.coordinates != "surely upright":
             if not (own or agreed) and len(sample.boxes):
-                doubtful.append(entry)
+                doubtful[entry.coordinates].append(entry.name)
             if (own or agreed or entry.coordinates) == "stored":
                 sample = _turned(sample, header)
         samples.append(sample)
-    if doubtful:
-        warn_of(
-            [entry.sample.name for entry in doubtful],
-            "image",
-            "Nothing shows whether the labelling tool obeyed the EXIF rotation of {}; "
-            "as usual for the format, boxes are taken to be on the "
-            f"{doubtful[0].coordinates} image",
-        )
+    for usual, names in doubtful.items():
+        doubt = "Nothing shows whether the labelling tool obeyed the EXIF rotation of {}; "
+        warn_of(names, "image", f"{doubt}as usual for the format, boxes are on the {usual} image")
     return samples
 
 
-def _check_sizes(pairs: Sequence[tuple[Entry, ImageHeader]]) -> None:
+def _sample(entry: Entry, all_labels: Collection[str]) -> Sample:
+    objects: dict[object, Shape] = {}
+    for index, shape in enumerate(entry.shapes):
+        for label in sorted(all_labels) if shape.ignore and not shape.label else [shape.label]:
+            if box := shape.box:
+                first = objects.setdefault(key := (shape.group or index, label), shape)
+                x1, y1, x2, y2 = zip(box, first.box or box, strict=True)
+                objects[key] = first._replace(box=(min(x1), min(y1), max(x2), max(y2)), label=label)
+    boxes, *columns = list(zip(*objects.values(), strict=True)) or [()]
+    fields = dict(zip(FIELD_DEFAULTS, columns, strict=False))
+    return Sample.of(entry.image, entry.name, boxes, **fields)
+
+
+def _check_sizes(entries: Sequence[Entry], headers: Sequence[ImageHeader]) -> None:
     faults = [
-        f"{entry.origin} gives {entry.size[0]}x{entry.size[1]} for {entry.sample.image.name}, "
+        f"{entry.origin} gives {entry.size[0]}x{entry.size[1]} for {entry.image.name}, "
         f"which is {header.upright[0]}x{header.upright[1]}"
-        for entry, header in pairs
+        for entry, header in zip(entries, headers, strict=True)
         if entry.size is not None and entry.size not in (header.stored, header.upright)
     ]
     if faults:
@@ -115,12 +122,12 @@ def _check_sizes(pairs: Sequence[tuple[Entry, ImageHeader]]) -> None:
         )
 
 
-def _shown_coordinates(entry: Entry, header: ImageHeader) -> str | None:
+def _shown_coordinates(entry: Entry, sample: Sample, header: ImageHeader) -> str | None:
     """Whether the annotation itself shows that it is on the "stored" or the "upright" image."""
     if header.stored == header.upright or entry.coordinates not in ("stored", "upright"):
         return None
     # The boxes come first: a tool may display the image upright, yet note its stored size.
-    centres = (entry.sample.boxes[:, :2] + entry.sample.boxes[:, 2:]) / 2
+    centres = (sample.boxes[:, :2] + sample.boxes[:, 2:]) / 2
     fit_stored, fit_upright = (centres <= header.stored).all(), (centres <= header.upright).all()
     if fit_stored != fit_upright:
         return "stored" if fit_stored else "upright"

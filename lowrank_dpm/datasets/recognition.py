@@ -1,61 +1,49 @@
 """Telling a data set's format from its folder or file."""
 
-from collections.abc import Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 from lowrank_dpm.datasets.catalog import Catalog
-from lowrank_dpm.datasets.folders import annotation_files, folders_in
-from lowrank_dpm.datasets.formats import (
-    afw,
-    caltech,
-    coco,
-    csv_boxes,
-    cvat,
-    fddb,
-    imglab,
-    label_studio,
-    labelme,
-    opencv,
-    pascal_text,
-    via,
-    voc,
-    yolo,
-)
+from lowrank_dpm.datasets.folders import files_at, folders_in, is_file, is_folder
 from lowrank_dpm.datasets.parsing import read_json, read_xml, read_yaml
 from lowrank_dpm.datasets.splits import WHOLE, are_parts, split_kind
 from lowrank_dpm.support.errors import InputError
 
-FORMAT_NAMES = (
-    "VOC, COCO, YOLO, CVAT, LabelMe, Label Studio, VIA, CSV, OpenCV, imglab, FDDB, AFW, Caltech "
-    "or PASCAL 1.00"
+_FORMAT_NAMES = (
+    "VOC, COCO, YOLO, CVAT, LabelMe, Label Studio, VIA, CreateML, Edge Impulse, Hugging Face, "
+    "KITTI, CSV, Keras YOLO, OpenCV, imglab, FDDB, WIDER, AFW, Caltech or PASCAL 1.00"
 )
 
+# The modules in `formats`, each with a function `find`. The first that finds anything is read.
 _ORIGINAL = (
-    voc,
-    imglab,
-    fddb,
-    coco,
-    pascal_text,
-    caltech,
-    yolo,
-    cvat,
-    labelme,
-    label_studio,
-    via,
-    afw,
+    "voc imglab face_lists coco pascal_text caltech yolo cvat labelme label_studio via afw kitti "
+    "json_lists"
 )
 # Scripts derive these from annotations in another format, and lose the splits and flags.
-_DERIVED = (csv_boxes, opencv)
+_DERIVED = "csv_boxes image_lines"
 _PARSERS = {".json": read_json, ".xml": read_xml, ".yaml": read_yaml, ".yml": read_yaml}
-_MOST_WRAPPERS = 3
+# A project may keep samples far down, so those count only if no data set lies near its top.
+_DEPTHS = 3, 8
+
+
+def find_catalog(path: Path) -> Catalog:
+    """The data set at `path` or in the folders below it."""
+    if not path.exists():
+        raise FileNotFoundError(f"{path}: no such file or folder")
+    if not (is_file(path) or is_folder(path)):
+        raise InputError(f"{path} is a pipe or a device; give the data set's folder or file")
+    if (catalog := recognise(path)) is None:
+        raise InputError(
+            f"{path}: found no annotations in {_FORMAT_NAMES} format; "
+            "give the data set's folder or its annotation file"
+        )
+    return catalog
 
 
 def recognise(path: Path, look_below: bool = True) -> Catalog | None:
-    """The data set at `path` or in the folders below it."""
-    catalog = _search(path, _MOST_WRAPPERS if look_below else 0)
-    if catalog is None:
+    found = (_search(path, depth) for depth in (_DEPTHS if look_below else [0]))
+    if (catalog := next(filter(None, found), None)) is None:
         _name_broken_files(path)
     return catalog
 
@@ -66,7 +54,9 @@ def _search(path: Path, depth: int) -> Catalog | None:
     derived = _find(path, _DERIVED)
     inner = {}
     for folder in folders_in(path) if depth else ():
-        if found := _find(folder, _ORIGINAL) if derived else _search(folder, depth - 1):
+        # Links may lead in circles.
+        below = min(depth, *_DEPTHS) - 1 if folder.is_symlink() else depth - 1
+        if found := _find(folder, _ORIGINAL) if derived else _search(folder, below):
             inner[folder.name] = found
         elif not derived and split_kind(folder.name):
             _name_broken_files(folder)
@@ -76,7 +66,8 @@ def _search(path: Path, depth: int) -> Catalog | None:
     return joined or derived
 
 
-def _find(path: Path, readers: Sequence[ModuleType]) -> Catalog | None:
+def _find(path: Path, modules: str) -> Catalog | None:
+    readers = (import_module(f"{__package__}.formats.{name}") for name in modules.split())
     return next(filter(None, (reader.find(path) for reader in readers)), None)
 
 
@@ -98,5 +89,5 @@ def _is_one(catalog: Catalog) -> bool:
 
 def _name_broken_files(path: Path) -> None:
     """A file may be too broken to show its format."""
-    for file in annotation_files(path, tuple(_PARSERS)):
+    for file in files_at(path, tuple(_PARSERS)):
         _PARSERS[file.suffix.lower()](file)

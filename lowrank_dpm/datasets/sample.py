@@ -1,6 +1,7 @@
 """One image and the objects marked in it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -96,7 +97,13 @@ class Sample:
 
     def only(self, label: str) -> "Sample":
         """The same image with just the boxes of one label."""
-        return self.where(self.labels == plain_label(label))
+        is_here = (label := plain_label(label)) in self.labels.tolist()
+        return self.where(self.labels == label) if is_here else self._without_boxes
+
+    @cached_property
+    def _without_boxes(self) -> "Sample":
+        """Shared by the labels that an image lacks, which are most in a large data set."""
+        return self.where(np.zeros(len(self.boxes), bool))
 
     def where(self, keep: np.ndarray) -> "Sample":
         """The same image with just the boxes that a mask selects."""

@@ -13,10 +13,12 @@ import numpy as np
 
 from lowrank_dpm.datasets.cleaning import too_small
 from lowrank_dpm.datasets.dataset import Dataset
-from lowrank_dpm.datasets.loading import find_catalog, read_splits
+from lowrank_dpm.datasets.folders import listing_once
+from lowrank_dpm.datasets.loading import read_splits
 from lowrank_dpm.datasets.parsing import some
+from lowrank_dpm.datasets.recognition import find_catalog
 from lowrank_dpm.datasets.sample import Sample
-from lowrank_dpm.datasets.splits import EVALUATION_SPLITS, TRAINING_SPLITS, split_kind
+from lowrank_dpm.datasets.splits import EVALUATION_SPLITS, split_kind
 from lowrank_dpm.images import ImageError, digest_of
 from lowrank_dpm.parallel.threads import map_all, usable_cores
 from lowrank_dpm.support.errors import InputError
@@ -24,6 +26,9 @@ from lowrank_dpm.support.words import counted
 
 FEWEST_OBJECTS = 5
 """Training leaves out a label with fewer, if others have more."""
+
+# `trainval` is meant to hold `val`.
+_KEPT_APART = ({"train", "val"}, {"train", "test"}, {"trainval", "test"})
 
 
 class LabelSummary(NamedTuple):
@@ -59,6 +64,7 @@ class DatasetSummary:
     problems: Sequence[str]
 
 
+@listing_once()
 def summarise_dataset(path: str | PathLike[str]) -> DatasetSummary:
     """Read every split and decode every image of the data set in a folder or an annotation file."""
     path = Path(os.path.realpath(path))
@@ -89,14 +95,17 @@ def _digest(sample: Sample) -> str | ImageError:
 
 
 def _summary(data: Dataset) -> SplitSummary:
+    heights, ignored, images = defaultdict(list), Counter[str](), Counter[str]()
+    for sample in data:
+        for label, box in zip(sample.labels.tolist(), sample.boxes.tolist(), strict=True):
+            heights[label].append(box[3] - box[1])
+        ignored.update(sample.labels[sample.ignore].tolist())
+        images.update(set(sample.labels.tolist()))
     labels = {}
-    for label in data.labels:
-        own = [sample.only(label) for sample in data]
-        heights = np.concatenate([each.boxes[:, 3] - each.boxes[:, 1] for each in own])
-        ignored = sum(int(each.ignore.sum()) for each in own)
-        least, median, most = np.quantile(heights, (0, 0.5, 1)).round().astype(int).tolist()
-        images = sum(len(each.boxes) > 0 for each in own)
-        labels[label] = LabelSummary(len(heights) - ignored, ignored, images, (least, median, most))
+    for label, own in sorted(heights.items()):
+        least, median, most = np.quantile(own, (0, 0.5, 1)).round().astype(int).tolist()
+        counts = len(own) - ignored[label], ignored[label], images[label]
+        labels[label] = LabelSummary(*counts, (least, median, most))
     sizes = sorted((sample.image_size for sample in data), key=lambda size: size[0] * size[1])
     empty = sum(not len(sample.boxes) for sample in data)
     return SplitSummary(len(data), empty, (sizes[0], sizes[-1]), labels)
@@ -117,14 +126,9 @@ def _label_problems(split: str, data: Dataset) -> Iterator[str]:
 
 
 def _leaks(splits: Mapping[str, Dataset], digests: Mapping[Path, object]) -> Iterator[str]:
-    """Images that are both trained and measured on. `trainval` is meant to hold `val`."""
+    """Images that are both trained and measured on."""
     for pair in combinations(splits, 2):
-        kinds = set(map(split_kind, pair))
-        if (
-            kinds & {*TRAINING_SPLITS}
-            and kinds & {*EVALUATION_SPLITS}
-            and kinds != {"trainval", "val"}
-        ):
+        if set(map(split_kind, pair)) in _KEPT_APART:
             first = {digests[sample.image] for sample in splits[pair[0]]}
             if names := [each.name for each in splits[pair[1]] if digests[each.image] in first]:
                 yield (

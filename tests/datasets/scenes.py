@@ -144,6 +144,36 @@ def via_3(objects=PETS, image="a.jpg"):
     }
 
 
+def createml(objects=PETS, image="a.jpg", keys=("image", "annotations")):
+    def coordinates(x, y, width, height):
+        return {"x": x + width / 2, "y": y + height / 2, "width": width, "height": height}
+
+    shapes = [{"label": label, "coordinates": coordinates(*sized(box))} for label, box in objects]
+    return [dict(zip(keys, (image, shapes), strict=True))]
+
+
+def edge_boxes(objects=PETS):
+    keys = "label", "x", "y", "width", "height"
+    return [dict(zip(keys, (label, *sized(box)), strict=True)) for label, box in objects]
+
+
+def edge_impulse(objects=PETS, image="a.jpg"):
+    return {"type": "bounding-box-labels", "boundingBoxes": {image: edge_boxes(objects)}}
+
+
+def hugging_face(objects=PETS, image="a.jpg"):
+    columns = {"bbox": [sized(box) for _, box in objects], "category": [one for one, _ in objects]}
+    return {"file_name": image, "objects": columns}
+
+
+def kitti(objects=PETS, tail=" 1.5 1.6 3.9 -0.6 1.7 46.7 -1.59"):
+    return "".join(f"{one} 0.00 0 -1.58 {' '.join(map(str, box))}{tail}\n" for one, box in objects)
+
+
+def keras(objects=PETS, image="a.jpg"):
+    return " ".join([image, *(",".join(map(str, [*box, label])) for label, box in objects)])
+
+
 def tensorflow_rows(objects=PETS, image="a.jpg"):
     header = ["filename", "width", "height", "class", "xmin", "ymin", "xmax", "ymax"]
     return [header, *([image, *SIZE, label, *box] for label, box in objects)]
@@ -178,6 +208,9 @@ EXPORTS = {
     "via": ("x.json", via),
     "via-3": ("x.json", via_3),
     "via-csv": ("x.csv", _as_table(via_rows)),
+    "createml": ("x.json", createml),
+    "edge-impulse": ("x.labels", edge_impulse),
+    "hugging-face": ("x.jsonl", hugging_face),
     "tensorflow": ("x.csv", _as_table(tensorflow_rows)),
     "retinanet": ("x.csv", _as_table(retinanet_rows)),
 }

@@ -51,6 +51,15 @@ def test_afw(afw, part):
     assert data[0].boxes.tolist() == [[10, 20, 50, 70], [60, 0, 90, 30]]
 
 
+@pytest.mark.parametrize("is_compressed", [False, True])
+def test_afw_saved_in_the_form_of_matlab_5(afw, is_compressed):
+    faces = cells(np.array([[11.0, 21], [50, 70]]), np.array([[61.0, 1], [90, 30]]))
+    rows = [cells("1.jpg", faces, 0, 0), cells("2.jpg", cells(), 0, 0)]
+    savemat(afw / "testimages/anno.mat", {"anno": np.vstack(rows)}, do_compression=is_compressed)
+    boxes = [sample.boxes.tolist() for sample in dpm.load_dataset(afw)]
+    assert boxes == [[[10, 20, 50, 70], [60, 0, 90, 30]], []]
+
+
 def test_afws_corrected_boxes_win_and_mark_the_difficult_faces(afw):
     objects = np.array([[11.0, 21, 50, 70, 0, 0], [61, 1, 90, 30, 0, 1]])
     annotations = structs("imgname objects", ("1.jpg", objects)).T
@@ -74,12 +83,18 @@ PEOPLE = [
     ("person", [11.0, 21, 20, 50], 0, [0.0] * 4),
     ("person", [41.0, 21, 20, 50], 1, [41.0, 21, 20, 25]),
     ("people", [71.0, 21, 20, 50], 1, [71.0, 21, 20, 50]),
+    ("person-fa", [11.0, 1, 20, 50], 0, [0.0] * 4),
+    ("person?", [21.0, 1, 20, 50], 0, [0.0] * 4),
+    ("ignore", [31.0, 1, 20, 50], 0, [0.0] * 4),
+    ("car", [41.0, 1, 50, 20], 0, [0.0] * 4),
 ]
 
 
 def assert_people(sample):
-    assert sample.boxes[0].tolist() == [10, 20, 30, 70] and set(sample.labels) == {"person"}
-    assert (sample.ignore.tolist(), sample.visible.tolist()) == ([False, False, True], [1, 0.5, 0])
+    assert sample.boxes[0].tolist() == [10, 20, 30, 70]
+    assert sample.labels.tolist() == ["person"] * 5 + ["car"]
+    assert sample.ignore.tolist() == [False, False, True, True, True, False]
+    assert sample.visible.tolist() == [1, 0.5, 0, 1, 1, 1]
 
 
 def test_caltech_from_its_videos(tmp_path):

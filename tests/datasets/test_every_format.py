@@ -176,3 +176,29 @@ def test_many_subfolders_do_not_each_list_their_parent(images, labels, tmp_path,
         write(tmp_path, {f"{images}{clip}/a.jpg": IMAGE, f"{labels}{clip}/a.txt": yolo()})
     assert len(load_dataset(tmp_path)) == 60
     assert max(map(listed.count, listed)) < 30
+
+
+@every_format
+def test_a_set_deep_in_a_project(name, export, tmp_path):
+    deep = "Data/Sources/2024/May/Training/export"
+    write(tmp_path, {f"{deep}/{name}": export(), f"{deep}/a.jpg": IMAGE, "src/main.py": ""})
+    write(tmp_path / "env/lib/site-packages/tool", {"a.xml": voc(), "a.jpg": IMAGE})
+    assert loaded(tmp_path) == {f"{deep}/a.jpg": PETS}
+    write(tmp_path / "near", {"a.xml": voc(), "a.jpg": IMAGE})
+    assert loaded(tmp_path) == {"near/a.jpg": PETS}
+
+
+@every_format
+@pytest.mark.parametrize(("boxes", "images"), [("ANOTATION", "PICTURES"), ("Rahmen", "Bilder")])
+def test_the_folders_may_have_any_names(name, export, boxes, images, tmp_path):
+    for split, objects in (("MY_TRAIN", PETS[:1]), ("MY_TEST", PETS)):
+        write(tmp_path / split, {f"{boxes}/{name}": export(objects), f"{images}/a.jpg": IMAGE})
+    assert loaded(tmp_path, split="test") == {f"MY_TEST/{images}/a.jpg": PETS}
+    (tmp_path / f"MY_TEST/{images}/a.jpg").unlink()
+    with pytest.raises(FileNotFoundError):
+        loaded(tmp_path, split="test")
+
+
+def test_a_file_that_changes_between_two_loads_is_seen(tmp_path):
+    assert list(loaded(write(tmp_path, {"a.xml": voc(), "a.jpg": IMAGE}))) == ["a.jpg"]
+    assert len(loaded(write(tmp_path, {"b.xml": voc(), "b.jpg": IMAGE}))) == 2

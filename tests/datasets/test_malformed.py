@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from lowrank_dpm.datasets import load_dataset
 from lowrank_dpm.support.errors import InputError
-from tests.datasets.scenes import EXPORTS, IMAGE, PETS, loaded, write, yolo
+from tests.datasets.scenes import EXPORTS, IMAGE, PETS, coco, keras, kitti, loaded, write, yolo
 
 ALIASES = "a0: &a0 [x, x]\n" + "".join(
     f"a{level}: &a{level} [{', '.join([f'*a{level - 1}'] * 9)}]\n" for level in range(1, 12)
@@ -94,23 +94,28 @@ ODD_VALUES = [
     {},
     {"a": []},
 ]
-DOCUMENTS = [export() for name, export in EXPORTS.values() if name.endswith(".json")]
+JSON_SUFFIXES = (".json", ".jsonl", ".labels")
+DOCUMENTS = [(name, export()) for name, export in EXPORTS.values() if name.endswith(JSON_SUFFIXES)]
 TEXTS = [
-    *((name, export()) for name, export in EXPORTS.values() if not name.endswith(".json")),
+    *((name, export()) for name, export in EXPORTS.values() if not name.endswith(JSON_SUFFIXES)),
     ("a.txt", yolo()),
+    ("a.txt", kitti()),
+    ("train.txt", keras()),
+    ("faces.txt", "a.jpg\n1\n20 10 40 40 0 0 0 0 0 0\n"),
+    ("label.txt", "# a.jpg 200 100\n20 10 60 50\n"),
     ("info.dat", "a.jpg 1 20 10 40 40\n"),
     ("x.yaml", "path: .\ntrain: [.]\nnames: {0: cat}\n"),
     ("x.data", "train = .\nnames = obj.names\n"),
 ]
 
 
-@pytest.mark.parametrize("document", DOCUMENTS)
+@pytest.mark.parametrize(("name", "document"), DOCUMENTS)
 @given(data=st.data())
-def test_json_with_a_value_of_the_wrong_kind(document, data, tmp_path_factory):
+def test_json_with_a_value_of_the_wrong_kind(name, document, data, tmp_path_factory):
     document = copy.deepcopy(document)
     node, key = data.draw(st.sampled_from(list(slots(document))))
     node[key] = data.draw(st.sampled_from(ODD_VALUES))
-    files = {"x.json": json.dumps(document), "a.jpg": IMAGE}
+    files = {name: json.dumps(document), "a.jpg": IMAGE}
     check_loads_or_is_refused(write(tmp_path_factory.mktemp("set"), files))
 
 
@@ -120,3 +125,14 @@ def test_text_with_a_stretch_replaced(name, text, data, insert, cut, tmp_path_fa
     start = data.draw(st.integers(0, len(text)))
     files = {name: text[:start] + insert + text[start + cut :], "a.jpg": IMAGE}
     check_loads_or_is_refused(write(tmp_path_factory.mktemp("set"), files))
+
+
+@pytest.mark.parametrize(
+    ("size", "counts"),
+    [([0, 200], "52203"), ([2**32, 1], "52203"), ([100, 200], "52o"), ([100, 200], [5, -2])],
+)
+def test_a_broken_mask_is_refused(size, counts, tmp_path):
+    document = coco(PETS[:1])
+    document["annotations"][0] |= {"bbox": [], "segmentation": {"size": size, "counts": counts}}
+    with pytest.raises(InputError, match=r"annotations\[0\], segmentation: .*(size|counts)"):
+        load_dataset(write(tmp_path, {"x.json": document, "a.jpg": IMAGE}))

@@ -8,8 +8,12 @@ from lowrank_dpm.datasets import load_dataset
 
 
 def test_every_case_gives_its_expected_boxes(shared):
-    cases = sorted((shared / "inputs").glob("*/expected.json"))
-    assert len(cases) >= 29
+    cases = sorted(
+        case
+        for at in ("inputs", "inputs/other-tools")
+        for case in (shared / at).glob("*/expected.json")
+    )
+    assert len(cases) >= 36
     for case in cases:
         expected = json.loads(case.read_text())
         data = load_dataset(case.parent / expected["open"], expected["split"])

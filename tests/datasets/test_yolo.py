@@ -195,3 +195,11 @@ def test_outlines_are_told_from_keypoints(tmp_path_factory, seed, points, are_po
     lines = "\n".join(" ".join(map(str, [0, *row])) for row in rows)
     root = write(tmp_path_factory.mktemp("set"), {"a.jpg": IMAGE, "a.txt": lines})
     np.testing.assert_allclose(load_dataset(root)[0].boxes, boxes * (2 * SIZE))
+
+
+@pytest.mark.parametrize("named", ["set", "set/train"])
+@pytest.mark.parametrize("layout", ["train", "train/images", "train/day 1/images"])
+def test_class_names_one_folder_above_the_named_one(named, layout, tmp_path):
+    files = two_splits(f"set/{layout}", f"set/{layout.replace('train', 'val')}")
+    write(tmp_path, files | {f"{named}/../classes.txt": NAMES})
+    assert load_dataset(tmp_path / named, prefer="train").labels == ("cat",)

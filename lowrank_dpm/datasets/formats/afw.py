@@ -1,17 +1,15 @@
 """AFW's faces: Zhu and Ramanan's `anno.mat`, or the corrected boxes of Mathias et al."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from lowrank_dpm.datasets.catalog import Annotations, Catalog, Instance, entry_of
+from lowrank_dpm.datasets.catalog import Catalog, Entry, Shape
 from lowrank_dpm.datasets.folders import files_at, folders_in
-from lowrank_dpm.datasets.locating import FileFinder
-from lowrank_dpm.datasets.parsing import read_mat, reading_mat
-from lowrank_dpm.datasets.shapes import voc_box
-from lowrank_dpm.datasets.splits import WHOLE
+from lowrank_dpm.datasets.formats.geometry import voc_box
+from lowrank_dpm.datasets.layouts import FilePerSplit
+from lowrank_dpm.datasets.parsing import mentions, read_mat, reading_mat
 from lowrank_dpm.support.extras import import_extra
 
 _CORRECTED, _ORIGINAL = "new_annotations_afw.mat", "anno.mat"
@@ -25,33 +23,35 @@ _Faces = Iterator[tuple[str, np.ndarray]]
 
 def find(path: Path) -> Catalog | None:
     """The data at `path`: its root, its folder of images, or the file. Corrected boxes win."""
-    files = files_at(path, (".mat",), folders_in(path, "testimages", "images", "annotations"))
+    files = files_at(path, (".mat",), folders_in(path, "testimages", "images"))
     by_name = {file.name.lower(): file for file in files}
     file = by_name.get(_CORRECTED) or by_name.get(_ORIGINAL)
-    return Catalog("AFW", {WHOLE: partial(_read, file)}) if file else None
+    return _LAYOUT.catalog([file] if file else [])
 
 
-def _read(file: Path) -> Annotations:
-    homes = [at for root in file.parents[:2] for at in folders_in(root, "testimages")]
-    finder, entries = FileFinder(file.parent, first=[file.parent, *homes]), []
+def _read(file: Path) -> Iterator[Entry]:
     with reading_mat(file, "AFW"):
-        for name, rows in (_corrected if file.name.lower() == _CORRECTED else _original)(file):
-            faces = [_face(row, f"{file}, {name}") for row in rows.tolist()]
-            entries.append(entry_of(finder.find(name), name, faces, file, None, "stored"))
-    return Annotations(entries)
+        for name, rows in _faces(file):
+            faces = [
+                Shape(voc_box(row[:4], f"{file}, {name}"), "face", any(row[_DIFFICULT:][:1]))
+                for row in rows.tolist()
+            ]
+            yield Entry([name], faces, coordinates="stored")
 
 
-def _face(row: list[float], where: str) -> Instance:
-    return {"boxes": voc_box(row[:4], where), "labels": "face", "ignore": any(row[_DIFFICULT:][:1])}
+def _faces(file: Path) -> _Faces:
+    if file.name.lower() == _CORRECTED:
+        for image in read_mat(file, "Annotations").ravel():
+            yield str(image.imgname.item()), image.objects
+    elif mentions(file, r"\AMATLAB 5"):
+        for name, faces, *_ in read_mat(file, "anno"):
+            yield str(name.item()), np.reshape([face.ravel() for face in faces.ravel()], (-1, 4))
+    else:
+        yield from _from_hdf5(file)
 
 
-def _corrected(file: Path) -> _Faces:
-    for image in read_mat(file, "Annotations").ravel():
-        yield str(image.imgname.item()), image.objects
-
-
-def _original(file: Path) -> _Faces:
-    """A cell array in HDF5, which holds MATLAB's arrays transposed."""
+def _from_hdf5(file: Path) -> _Faces:
+    """MATLAB 7.3 keeps cells as references, and arrays transposed."""
     with import_extra("h5py", "afw", f"reading {file}").File(file) as store:
 
         def values(reference: object) -> np.ndarray:
@@ -62,3 +62,6 @@ def _original(file: Path) -> _Faces:
         for name, faces in values("anno")[:2].T:
             boxes = [values(face).T.ravel() for face in values(faces).ravel()]
             yield "".join(map(chr, values(name).ravel())), np.reshape(boxes, (-1, 4))
+
+
+_LAYOUT = FilePerSplit("AFW", (".mat",), "", _read, is_exact=True)

@@ -2,16 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from lowrank_dpm.datasets.catalog import Annotations, Catalog, Entry, Instance, entry_of
+from lowrank_dpm.datasets.catalog import Catalog, Entry, Shape
 from lowrank_dpm.datasets.folders import files_at, folders_in
+from lowrank_dpm.datasets.formats.geometry import sized_box
+from lowrank_dpm.datasets.layouts import FilePerImage
 from lowrank_dpm.datasets.locating import FileFinder
-from lowrank_dpm.datasets.parsing import number, read_lines, read_mat, reading_mat
-from lowrank_dpm.datasets.shapes import sized_box
-from lowrank_dpm.datasets.sidecars import SidecarFormat
+from lowrank_dpm.datasets.parsing import mentions, read_lines, read_mat, reading_mat
+from lowrank_dpm.datasets.records import numbers
 from lowrank_dpm.support.errors import InputError
 
 FRAME_STEP = 30
@@ -21,6 +22,8 @@ _SET = re.compile(r"set(\d\d)")
 _FIRST_TEST_SET = 6
 _HEADER = r"\A\s*% *bbGt version"
 _FIELDS = 12
+# As in the benchmark's dbEval.m, groups and doubtful people are ignored, and false alarms dropped.
+_IGNORED, _FALSE_ALARM = ("people", "person?", "ignore"), "person-fa"
 
 
 def frame_name(video: Path, frame: int) -> str:
@@ -30,12 +33,7 @@ def frame_name(video: Path, frame: int) -> str:
 
 def find(path: Path) -> Catalog | None:
     """The data at `path`: its root, its folder of annotations, or one set's folder or file."""
-    sets = [
-        folder
-        for root in (*folders_in(path, "annotations"), path)
-        for folder in folders_in(root)
-        if _SET.fullmatch(folder.name)
-    ]
+    sets = [at for top in (*folders_in(path, "annotations"), path) for at in folders_in(top)]
     by_split = defaultdict(list)
     for file in files_at(path, (".vbb",), sets):
         if numbered := _SET.fullmatch(file.parent.name):
@@ -44,49 +42,44 @@ def find(path: Path) -> Catalog | None:
     return Catalog("Caltech", splits) if splits else _FRAMES.find(path)
 
 
-def _read_videos(files: Sequence[Path]) -> Annotations:
-    finder, entries = FileFinder(files[0].parent.parent), []
+def _read_videos(files: list[Path], given: Path) -> list[Entry]:
+    finder, entries = FileFinder(files[0].parent.parent, given=given), []
     for file in files:
         with reading_mat(file, "Caltech"):
             video = read_mat(file, "A").item()
             labels = ["".join(label.ravel()) for label in video.objLbl.ravel()]
             for frame in range(FRAME_STEP - 1, video.objLists.size, FRAME_STEP):
-                people = [
-                    _person(
-                        labels[int(each.id.item()) - 1],
-                        each.pos.ravel().tolist(),
-                        each.posv.ravel().tolist() if each.occl.item() else [0] * 4,
-                    )
-                    for each in video.objLists.flat[frame].ravel()
-                ]
+                shapes: list[Shape] = []
+                for one in video.objLists.flat[frame].ravel():
+                    values = [*one.pos.ravel(), one.occl.item(), *one.posv.ravel(), 0]
+                    shapes += _shapes(labels[int(one.id.item()) - 1], numbers(values, file))
                 name = frame_name(file, frame)
-                entries.append(entry_of(finder.find(name), name, people, file))
-    return Annotations(entries)
+                entries.append(Entry([], shapes, name=name, image=finder.find(name), origin=file))
+    return entries
 
 
-def _read_frame(file: Path, image_of: Callable[..., Path]) -> Entry | None:
-    lines, people = read_lines(file), []
-    if not re.match(_HEADER, next(lines, ("", ""))[1]):
-        return None
-    for where, line in lines:
-        if len(words := line.split()) != _FIELDS:
-            raise InputError(f"{where}: expected a label and {_FIELDS - 1} numbers, not {line!r}")
-        values = [number(word, "a value", where) for word in words[1:]]
-        people.append(_person(words[0], values[:4], values[5:9] if values[4] else [0] * 4))
-        people[-1]["ignore"] |= bool(values[9])
-    return entry_of(image_of(), file.stem, people, file)
+def _read_frame(file: Path) -> Iterator[Entry]:
+    if mentions(file, _HEADER):
+        shapes: list[Shape] = []
+        for where, line in list(read_lines(file))[1:]:
+            if len(words := line.split()) != _FIELDS:
+                raise InputError(f"{where}: expected a label and {_FIELDS - 1} numbers: {line!r}")
+            shapes += _shapes(words[0], numbers(words[1:], where))
+        yield Entry([], shapes)
 
 
-def _person(label: str, box: list[float], visible: list[float]) -> Instance:
-    """Groups and doubtful people are ignored. If all of a hidden person "shows", none does."""
-    x, y, width, height = box
-    share = 0 if visible == box else visible[2] * visible[3] / max(width * height, 1)
-    return {
-        "boxes": sized_box(x - 1, y - 1, width, height),
-        "labels": "person",
-        "ignore": label != "person",
-        "visible": min(share, 1) if any(visible) else 1,
-    }
+def _shapes(label: str, values: list[float]) -> Iterator[Shape]:
+    """From the box, whether a part is hidden, the visible part, and whether to ignore it."""
+    (x, y, width, height), is_hidden, part, ignore = values[:4], values[4], values[5:9], values[9]
+    # If all of a hidden person "shows", none does.
+    share = 0 if part == values[:4] else min(part[2] * part[3] / max(width * height, 1), 1)
+    if label != _FALSE_ALARM:
+        yield Shape(
+            sized_box(x - 1, y - 1, width, height),
+            "person" if label in _IGNORED else label,
+            ignore=bool(ignore) or label in _IGNORED,
+            visible=share if is_hidden and any(part) else 1,
+        )
 
 
-_FRAMES = SidecarFormat("Caltech", ".txt", _HEADER, _read_frame)
+_FRAMES = FilePerImage("Caltech", ".txt", _HEADER, _read_frame)

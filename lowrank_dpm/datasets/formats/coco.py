@@ -2,149 +2,112 @@
 
 import re
 from collections import defaultdict
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from lowrank_dpm.datasets.catalog import Annotations, Catalog, Coordinates, Instance, entry_of
-from lowrank_dpm.datasets.folders import annotation_files
-from lowrank_dpm.datasets.formats.coco_masks import segmentation_box
-from lowrank_dpm.datasets.locating import FileFinder
-from lowrank_dpm.datasets.parsing import (
-    flag,
-    mentioning,
-    number,
-    read_json,
-    records,
-    some,
-    stated_size,
-    text,
-)
-from lowrank_dpm.datasets.shapes import Box, rotated_box, sized_box
+from lowrank_dpm.datasets.catalog import Box, Catalog, Coordinates, Entry, Shape
+from lowrank_dpm.datasets.formats.geometry import polygon_box, rotated_box, sized_box, stated_box
+from lowrank_dpm.datasets.layouts import FilePerSplit
+from lowrank_dpm.datasets.parsing import mentions, read_json, some
+from lowrank_dpm.datasets.records import Record, numbers
 from lowrank_dpm.datasets.splits import WHOLE, split_kind
 from lowrank_dpm.support.errors import InputError
 
 _OFFICIAL_PREFIX = "instances_"
 _KEYS = r'"(images|annotations|categories|licenses)"\s*:'
+_PACKED_RUNS = r"(?:[P-o]{0,6}[0-O])*+"
+_MOST_PIXELS = 2**32 - 1
 
 
 def find(path: Path) -> Catalog | None:
     """The COCO data at `path`: a JSON file, or a folder with some in it or in `annotations`."""
-    files = annotation_files(path, (".json",))
+    files = _LAYOUT.files(path)
     # The official files are too large to parse on suspicion, and come with captions and keypoints.
     official = [file for file in files if file.name.startswith(_OFFICIAL_PREFIX)]
-    files = official or [file for file in files if _is_coco(file, is_given=file == path)]
-    if len(files) == 1 and files[0].name.startswith("_"):  # Roboflow's folders name its splits.
-        return Catalog("COCO", {WHOLE: partial(_read, files[0])})
-    return (
-        Catalog("COCO", {_split(file): partial(_read, file) for file in files}) if files else None
-    )
+    return _LAYOUT.catalog(official or [file for file in files if _is_coco(file, file == path)])
 
 
 def _split(file: Path) -> str:
-    return file.stem.removeprefix(_OFFICIAL_PREFIX)
+    """Roboflow's folders name its splits, and their files are all called _annotations."""
+    return WHOLE if file.name.startswith("_") else file.stem.removeprefix(_OFFICIAL_PREFIX)
 
 
 def _is_coco(file: Path, is_given: bool) -> bool:
-    if not (is_given or split_kind(file.stem) or mentioning([file], _KEYS)):
-        return False
-    document = read_json(file)
-    if not isinstance(document, dict):
-        return False
-    # A single Label Studio task has "annotations" too, beside its "data".
-    return "images" in document or ("annotations" in document and "data" not in document)
+    document = read_json(file) if is_given or split_kind(file.stem) or mentions(file, _KEYS) else {}
+    keys = document if isinstance(document, dict) else {}
+    # A Label Studio task and a CreateML image have "annotations" too.
+    return "images" in keys or ("annotations" in keys and not keys.keys() & {"data", "image"})
 
 
-def _records(document: Any, key: str, needs: str, file: Path) -> list[tuple[str, dict[str, Any]]]:
-    if not isinstance(document, dict) or document.get(key) is None:
-        raise InputError(f'{file}: the list of "{key}" is missing')
-    found = list(records(document[key], key, file))
-    for where, record in found:
-        for need in needs.split():
-            if record.get(need) is None:
-                raise InputError(f'{where} has no "{need}"')
+def _by_id(document: Record, key: str, name: str) -> dict[str, Record]:
+    found: dict[str, Record] = {}
+    for record in document.records(key):
+        first = found.setdefault(record.text("id", is_required=True), record)
+        if first.text(name) != record.text(name):
+            raise document.error(f"two {key} have the id {record.get('id')}; give each its own")
     return found
 
 
-def _id(value: Any, where: str) -> str:
-    """One spelling for 7, 7.0 and "7", which scripts and spreadsheets mix."""
-    return text(value, "an id", where).removesuffix(".0")
+def _read(file: Path) -> Iterator[Entry]:
+    document = Record(read_json(file), file)
+    for key in ("images", "annotations"):
+        if document.get(key) is None:
+            raise document.error(f'the list of "{key}" is missing')
+    categories = _by_id(document, "categories", "name")
+    names = {key: category.text("name") or key for key, category in categories.items()}
+    # Roboflow adds a category that is only the parent of the others.
+    parents = {key: str(category.get("supercategory")) for key, category in categories.items()}
+    tops = {key for key in names if parents[key] == "none" and names[key] in parents.values()}
+    declared = frozenset(names[key] for key in names.keys() - tops)
+    # Label Studio shows an image upright, yet notes its stored size.
+    is_sure = re.search("(?i)label.?studio", str(document.get("info")))
+    coordinates: Coordinates = "surely upright" if is_sure else "upright"
+    shapes = defaultdict(list)
+    for record in document.records("annotations"):
+        shapes[record.text("image_id", is_required=True)].append(_shape(record, names))
+    images = _by_id(document, "images", "file_name")
+    if unknown := sorted(shapes.keys() - images.keys()):
+        raise document.error(f'annotations have image ids that "images" lacks: {some(unknown)}')
+    for key, image in images.items():
+        path = image.text("file_name", is_required=True)
+        yield Entry([path], shapes[key], image.size(), coordinates, declared=declared)
 
 
-def _by_id(document: Any, key: str, name: str, file: Path) -> dict[str, dict[str, Any]]:
-    found: dict[str, dict[str, Any]] = {}
-    for where, record in _records(document, key, f"id {name}", file):
-        record[name] = text(record[name], name, where)
-        if found.setdefault(_id(record["id"], where), record)[name] != record[name]:
-            raise InputError(f"{file}: two {key} have the id {record['id']}; give each its own")
-    return found
+def _shape(record: Record, names: dict[str, str]) -> Shape:
+    box, category = _box(record), record.text("category_id")
+    if box and names and category not in names:
+        raise record.error(f'"category_id" {category} is not among the "categories"')
+    marks = record.flag("ignore"), record.flag("iscrowd")
+    return Shape(box, names.get(category, category), *marks, visible=record.number("vis_ratio", 1))
 
 
-def _read(file: Path) -> Annotations:
-    document = read_json(file)
-    images = _by_id(document, "images", "file_name", file)
-    categories = _by_id(document, "categories", "name", file) if document.get("categories") else {}
-    names = {key: category["name"] or key for key, category in categories.items()}
-    instances, unknown = defaultdict(list), set()
-    for where, record in _records(document, "annotations", "image_id", file):
-        if (key := _id(record["image_id"], where)) in images:
-            # Some scripts list an image once for each of its objects.
-            instances[images[key]["file_name"]].append(_instance(record, names, where))
-        else:
-            unknown.add(key)
-    if unknown:
-        raise InputError(
-            f'{file}: annotations have image ids that "images" lacks: {some(sorted(unknown))}'
-        )
-
-    finder, coordinates = FileFinder(file.parent, _split(file)), _coordinates(document)
-    entries = []
-    for name, image in {image["file_name"]: image for image in images.values()}.items():
-        size = stated_size(image.get("width"), image.get("height"), f"{file}, image {image['id']}")
-        entries.append(entry_of(finder.find(name), name, instances[name], file, size, coordinates))
-    return Annotations(entries, list(names.values()))
+def _box(record: Record) -> Box | None:
+    box, outline = record.get("bbox"), record.get("segmentation")
+    if outline and not (isinstance(box, list) and len(box) == 4 and any(box)):
+        if isinstance(outline, dict):
+            return _mask_box(record.record("segmentation"))
+        return polygon_box(record.listed("segmentation"), record.where)
+    if box:  # CVAT gives the box as it was before it was turned.
+        degrees = record.joined_with("attributes").number("rotation", 0)
+        return rotated_box(stated_box(box, record.where), degrees)
+    if not record.get("keypoints"):
+        raise InputError(f'{record.where} has no "bbox" and no "segmentation"')
+    return None
 
 
-def _coordinates(document: dict[str, Any]) -> Coordinates:
-    """Label Studio shows an image upright, yet notes its stored size."""
-    info = document.get("info")
-    credits = (
-        [one for one in info.values() if isinstance(one, str)] if isinstance(info, dict) else []
-    )
-    return "surely upright" if re.search("(?i)label.?studio", " ".join(credits)) else "upright"
+def _mask_box(mask: Record) -> Box:
+    """pycocotools trusts its input: a height of 0 or a cut string would end the process."""
+    from pycocotools.mask import frPyObjects, toBbox
+
+    size = [int(side) for side in numbers(mask.listed("size"), mask.where)]
+    if len(size) != 2 or min(size) < 1 or size[0] * size[1] > _MOST_PIXELS:
+        raise mask.error('"size" is not [height, width]')
+    if isinstance(runs := mask.get("counts"), str) and re.fullmatch(_PACKED_RUNS, runs):
+        return sized_box(*toBbox({"size": size, "counts": runs}))
+    runs = [int(run) for run in numbers(mask.listed("counts"), mask.where)]
+    if not all(0 <= run <= _MOST_PIXELS for run in runs):
+        raise mask.error('"counts" are not run lengths')
+    return sized_box(*toBbox(frPyObjects({"size": size, "counts": runs}, *size)))
 
 
-def _instance(record: dict[str, Any], names: dict[str, str], where: str) -> Instance | None:
-    if (box := _box(record, where)) is None:
-        return None
-    category = _id(record.get("category_id"), where)
-    if names and category not in names:
-        raise InputError(f'{where}: "category_id" {category} is not among the "categories"')
-    visible = record.get("vis_ratio")
-    return {
-        "boxes": box,
-        "labels": names.get(category, category),
-        "crowd": flag(record.get("iscrowd"), '"iscrowd"', where),
-        "ignore": flag(record.get("ignore"), '"ignore"', where),
-        "visible": 1 if visible is None else number(visible, '"vis_ratio"', where),
-    }
-
-
-def _box(record: dict[str, Any], where: str) -> Box | None:
-    box = record.get("bbox")
-    is_box = isinstance(box, list) and len(box) == 4
-    if not (is_box and any(box or ())) and record.get("segmentation"):
-        return segmentation_box(record["segmentation"], where)
-    if not box:
-        if record.get("keypoints"):
-            return None
-        raise InputError(f'{where} has no "bbox" and no "segmentation"')
-    if not is_box:
-        raise InputError(f'{where}: "bbox" is not the four numbers [x, y, width, height]')
-    # CVAT gives the box as it was before it was turned.
-    attributes = record.get("attributes")
-    marks = record | (attributes if isinstance(attributes, dict) else {})
-    degrees = number(marks.get("rotation") or 0, '"rotation"', where)
-    return rotated_box(
-        sized_box(*(number(one, 'a value of "bbox"', where) for one in box)), degrees
-    )
+_LAYOUT = FilePerSplit("COCO", (".json",), "", _read, _split)

@@ -1,13 +1,20 @@
 """Which column of a table of boxes holds what: by its header, or else by a row's form."""
 
+import logging
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+from lowrank_dpm.datasets.formats.tables import plain_heading
 from lowrank_dpm.datasets.locating import is_image_name
-from lowrank_dpm.datasets.parsing import is_number
-from lowrank_dpm.datasets.tables import plain_heading
+from lowrank_dpm.datasets.parsing import some
+from lowrank_dpm.datasets.records import is_number
+from lowrank_dpm.support.errors import InputError
 
+logger = logging.getLogger(__name__)
+
+_LABEL_HINT = re.compile("class|label|categor|target")
 # The plain headings of each role, the surest first. "bbox" or "box" may precede a box's own.
 _BOX_HEADINGS = {
     "left": "xmin minx x1 left xtl xleft topleftx xstart startx x",
@@ -53,7 +60,7 @@ _HEADERLESS = {
 class TableColumns(NamedTuple):
     """The position of each role; the roles that give the box; and the header, if there is one."""
 
-    positions: dict[str, int]
+    roles: dict[str, int]
     box: tuple[str, ...]
     header: list[str]
 
@@ -61,6 +68,41 @@ class TableColumns(NamedTuple):
 def columns_of(cells: Sequence[str]) -> TableColumns | None:
     """The columns of a table that starts with this header or this row of data."""
     return _by_header(list(map(plain_heading, cells))) or _by_form(cells)
+
+
+def with_unnamed_roles(columns: TableColumns, table: list[list[str]], file: Path) -> TableColumns:
+    """Find the images and labels by their values where the headings do not tell."""
+    positions = dict(columns.roles)
+    for heading in (columns.header[positions[role]] for role in columns.box):
+        if columns.header.count(heading) > 1:
+            raise InputError(
+                f"{file}: two columns are called {heading}; call the box's bbox_{heading}"
+            )
+    samples = {
+        at: next((row[at] for row in table if at < len(row) and row[at]), "")
+        for at in range(len(columns.header))
+    }
+    named = [at for at, cell in samples.items() if is_image_name(cell)]
+    if named and positions.get("image") not in named:
+        positions = {role: at for role, at in positions.items() if at != named[0]}
+        positions["image"] = named[0]
+    if "image" not in positions:
+        raise InputError(f"{file}: no column names the images; call it filename")
+    texts = [
+        at
+        for at, cell in samples.items()
+        if cell and not is_number(cell) and at not in (*positions.values(), *named)
+    ]
+    hinted = [at for at, heading in enumerate(columns.header) if _LABEL_HINT.search(heading)]
+    if "label" not in positions and (candidates := hinted or texts):
+        headings = some([columns.header[at] for at in candidates])
+        if len(candidates) > 1:
+            raise InputError(
+                f"{file}: any of {headings} could be the label; call that column class"
+            )
+        logger.warning("%s: taking the column %s for the labels", file, headings)
+        positions["label"] = candidates[0]
+    return columns._replace(roles=positions)
 
 
 def _by_header(header: list[str]) -> TableColumns | None:

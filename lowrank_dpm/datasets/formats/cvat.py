@@ -2,132 +2,79 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from lowrank_dpm.datasets.catalog import (
-    Annotations,
-    Catalog,
-    Entry,
-    Instance,
-    entry_of,
-    split_per_file,
-)
-from lowrank_dpm.datasets.folders import annotation_files, files_in
+from lowrank_dpm.datasets.catalog import Box, Entry, Shape
+from lowrank_dpm.datasets.folders import files_in
+from lowrank_dpm.datasets.formats.geometry import ellipse_box, polygon_box, rotated_box, sized_box
+from lowrank_dpm.datasets.layouts import FilePerSplit
 from lowrank_dpm.datasets.locating import FileFinder
-from lowrank_dpm.datasets.parsing import flag, mentioning, number, numbers, read_xml, stated_size
-from lowrank_dpm.datasets.shapes import (
-    Box,
-    ellipse_box,
-    join_pieces,
-    polygon_box,
-    rotated_box,
-    sized_box,
-)
+from lowrank_dpm.datasets.parsing import read_xml, xml_root
+from lowrank_dpm.datasets.records import Element
 from lowrank_dpm.images import IMAGE_SUFFIXES
-from lowrank_dpm.support.errors import InputError
 
 _SHAPES = ("box", "polygon", "ellipse", "mask", "polyline", "points", "skeleton", "cuboid")
-_NO_SUBSET = "default"
 
 
-def find(path: Path) -> Catalog | None:
-    """The CVAT data at `path`: an XML file, or a folder with some."""
-    files = mentioning(annotation_files(path, (".xml",)), r"<annotations[\s>]")
-    roots = {file: root for file in files if (root := read_xml(file)).tag == "annotations"}
-    if len(roots) == 1:
-        ((file, root),) = roots.items()
-        subsets = dict.fromkeys(map(_subset, root.iterchildren("image", "track")))
-        if subsets.keys() - {_NO_SUBSET}:
-            return Catalog("CVAT", {name: partial(_read, file, name) for name in subsets})
-    return split_per_file("CVAT", list(roots), _read)
+def _read(file: Path) -> Iterator[Entry]:
+    root, tracks = Element(read_xml(file), file), defaultdict(list)
+    declared = frozenset(root.node.xpath("meta//labels/label/name/text()", smart_strings=False))
+    for image in root.children("image"):
+        shapes = [_shape(shape, shape) for shape in image.children(*_SHAPES)]
+        name, subset = image.text("name", is_required=True), image.text("subset")
+        yield Entry([name], shapes, image.size(), split=subset, declared=declared)
+    for track in root.children("track"):
+        tracks[track.text("subset")].append(track)
+    size = root.size("<meta//original_size/width> <meta//original_size/height>")
+    for subset, own in tracks.items():
+        for name, shapes in sorted(_frames(own, FileFinder(file.parent, subset or file.stem))):
+            yield Entry([name], shapes, size, split=subset, declared=declared)
 
 
-def _subset(element: Any) -> str:
-    return element.get("subset") or _NO_SUBSET
-
-
-def _read(file: Path, wanted: str | None = None) -> Annotations:
-    root = read_xml(file)
-    subsets = defaultdict(list)
-    for element in root.iterchildren("image", "track"):
-        if wanted in (None, _subset(element)):
-            subsets[element.get("subset") or file.stem].append(element)
-    entries = []
-    for subset, elements in subsets.items():
-        finder = FileFinder(file.parent, subset)
-        entries += [_image(one, file, finder) for one in elements if one.tag == "image"]
-        if tracks := [one for one in elements if one.tag == "track"]:
-            entries += _frames(tracks, root, file, finder)
-    return Annotations(entries, root.xpath("meta//labels/label/name/text()", smart_strings=False))
-
-
-def _image(element: Any, file: Path, finder: FileFinder) -> Entry:
-    where = f"{file}, line {element.sourceline}"
-    if not (name := element.get("name")):
-        raise InputError(f"{where}: <image> has no name attribute")
-    shapes = join_pieces(_shape(shape, shape, file) for shape in element.iterchildren(*_SHAPES))
-    size = stated_size(element.get("width"), element.get("height"), where)
-    return entry_of(finder.find(name), name, shapes, file, size)
-
-
-def _frames(tracks: Sequence[Any], root: Any, file: Path, finder: FileFinder) -> list[Entry]:
+def _frames(tracks: Sequence[Element], finder: FileFinder) -> list[tuple[str, list[Shape]]]:
     """The export has a track's shape in every frame, and calls the frames by their numbers."""
     if len({track.get("task_id") for track in tracks}) > 1:
-        raise InputError(f"{file} has tracks of several videos; export it as 'CVAT for images'")
+        raise tracks[0].error("the tracks are of several videos; export as 'CVAT for images'")
     frames = defaultdict(list)
     for track in tracks:
-        for shape in track.iterchildren(*_SHAPES):
-            where = f"{file}, line {shape.sourceline}"
-            if not flag(shape.get("outside"), "outside", where):
-                name = f"frame_{number(shape.get('frame'), 'frame', where):06.0f}"
-                frames[name].append(_shape(shape, track, file))
-    images = {name: finder.find(name) for name in frames}
-    for folder in {image.parent for image in images.values()}:
-        others = (one for one in files_in(folder, IMAGE_SUFFIXES) if one.stem.startswith("frame_"))
-        images = {image.stem: image for image in others} | images
-    sides = (root.findtext(f"meta//original_size/{side}") for side in ("width", "height"))
-    size = stated_size(next(sides), next(sides), file)
-    return [
-        entry_of(images[name], name, join_pieces(frames[name]), file, size)
-        for name in sorted(images)
-    ]
+        for shape in (one for one in track.children(*_SHAPES) if not one.flag("outside")):
+            frames[f"frame_{shape.number('frame'):06.0f}"].append(_shape(shape, track))
+    folders = {finder.find(name).parent for name in frames}
+    stems = {image.stem for folder in folders for image in files_in(folder, IMAGE_SUFFIXES)}
+    return [(name, frames[name]) for name in {*frames, *stems} if name.startswith("frame_")]
 
 
-def _shape(shape: Any, owner: Any, file: Path) -> tuple[str | None, Instance | None]:
-    """The group that a piece of an object belongs to, and the piece. `owner` has its label."""
-    where = f"{file}, line {shape.sourceline}"
-    if (box := _box(shape, where)) is None:
-        return None, None
-    marks = {(one.get("name") or "").lower(): one.text for one in shape.iterchildren("attribute")}
-
-    def is_marked(*names: str) -> bool:
-        return any((marks.get(name) or "").strip().lower() in ("true", "1") for name in names)
-
-    group = owner.get("group_id") if shape.tag in ("polygon", "mask") else None
-    return None if group == "0" else group, {
-        "boxes": box,
-        "labels": owner.get("label", ""),
-        "ignore": is_marked("difficult", "ignore"),
-        "crowd": is_marked("iscrowd", "is_crowd"),
-        "truncated": is_marked("truncated"),
+def _shape(shape: Element, owner: Element) -> Shape:
+    """`owner`, the shape itself or its track, has its label."""
+    marks = {
+        attribute.text("name").lower()
+        for attribute in shape.children("attribute")
+        if attribute.text("<.>").lower() in ("true", "1")
     }
+    group = owner.text("group_id") if shape.node.tag in ("polygon", "mask") else ""
+    return Shape(
+        _box(shape),
+        owner.text("label"),
+        ignore=bool(marks & {"difficult", "ignore"}),
+        crowd=bool(marks & {"iscrowd", "is_crowd"}),
+        truncated="truncated" in marks,
+        group="" if group == "0" else group,
+    )
 
 
-def _box(shape: Any, where: str) -> Box | None:
-    degrees = number(shape.get("rotation") or 0, "rotation", where)
-    match shape.tag:
+def _box(shape: Element) -> Box | None:
+    degrees = shape.number("rotation", 0)
+    match shape.node.tag:
         case "box":
-            return rotated_box(
-                polygon_box(numbers(shape, "xtl ytl xbr ybr", where), where), degrees
-            )
+            return rotated_box(polygon_box(shape.numbers("xtl ytl xbr ybr"), shape.where), degrees)
         case "ellipse":
-            x, y, rx, ry = numbers(shape, "cx cy rx ry", where)
-            return ellipse_box(x, y, rx, ry, degrees)
+            return ellipse_box(*shape.numbers("cx cy rx ry"), degrees=degrees)
         case "mask":
-            return sized_box(*numbers(shape, "left top width height", where))
+            return sized_box(*shape.numbers("left top width height"))
         case "polygon":
-            return polygon_box(re.findall(r"[^\s,;]+", shape.get("points", "")), where)
+            return polygon_box(re.findall(r"[^\s,;]+", shape.text("points")), shape.where)
     return None
+
+
+find = FilePerSplit("CVAT", (".xml",), xml_root("annotations"), _read, has_splits=True).find

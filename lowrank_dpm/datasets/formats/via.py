@@ -3,25 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from lowrank_dpm.datasets.catalog import Annotations, Catalog, Instance, entry_of, split_per_file
-from lowrank_dpm.datasets.folders import annotation_files
-from lowrank_dpm.datasets.locating import FileFinder
-from lowrank_dpm.datasets.parsing import (
-    as_list,
-    as_mapping,
-    mentioning,
-    number,
-    numbers,
-    parse_json,
-    read_json,
-    records,
-    some,
-    text,
-)
-from lowrank_dpm.datasets.shapes import Box, ellipse_box, polygon_box, sized_box
-from lowrank_dpm.datasets.tables import TABLE_SUFFIXES, plain_heading, rows_under
+from lowrank_dpm.datasets.catalog import Box, Entry, Shape
+from lowrank_dpm.datasets.formats.geometry import ellipse_box, polygon_box, sized_box
+from lowrank_dpm.datasets.formats.tables import TABLE_SUFFIXES, plain_heading, rows_under
+from lowrank_dpm.datasets.layouts import FilePerSplit
+from lowrank_dpm.datasets.parsing import read_json, some
+from lowrank_dpm.datasets.records import Record, number
 from lowrank_dpm.support.errors import InputError
 
 _SIGNS = r'(?i)shape.attributes|"file_attributes"|"_via_|"vid_list"'
@@ -30,111 +18,65 @@ _LABEL_ATTRIBUTES = ("label", "class", "category", "type", "object", "name")
 _NUMBERED_SHAPES = {2: "rect x y width height", 3: "circle cx cy r", 4: "ellipse cx cy rx ry"}
 _NUMBERED_OUTLINES = (6, 7, 8)
 
-
-class _ViaRegion(NamedTuple):
-    where: str
-    shape: dict[str, Any]
-    attributes: dict[str, Any]
+_Regions = Iterator[tuple[str, Record, Record]]
+"""An image's name, a shape and its attributes. An image without objects has an empty shape."""
 
 
-def find(path: Path) -> Catalog | None:
-    """The VIA data at `path`: an export or a project, or a folder with some."""
-    files = mentioning(annotation_files(path, (".json", *TABLE_SUFFIXES)), _SIGNS)
-    return split_per_file("VIA", files, _read)
+def _read(file: Path) -> Iterator[Entry]:
+    regions = list(_from_json(file) if file.suffix.lower() == ".json" else _from_table(file))
+    key = _label_attribute([attributes for _, shape, attributes in regions if shape.values], file)
+    for name, shape, attributes in regions:
+        yield Entry([name], [Shape(_box(shape), _label(attributes, key))] if shape.values else [])
 
 
-def _read(file: Path) -> Annotations:
-    images: dict[str, list[_ViaRegion]] = {}
-    for name, regions in _from_json(file) if file.suffix.lower() == ".json" else _from_table(file):
-        if not name:
-            raise InputError(f'{file}: an image has no "filename"')
-        images.setdefault(name, []).extend(region for region in regions if region.shape)
-    attribute = _label_attribute([one for regions in images.values() for one in regions], file)
-    finder = FileFinder(file.parent, file.stem)
-    return Annotations(
-        [
-            entry_of(finder.find(name), name, [_instance(one, attribute) for one in regions], file)
-            for name, regions in images.items()
-        ]
-    )
+def _from_table(file: Path) -> _Regions:
+    for row in rows_under(file, "regionshapeattributes"):
+        name = row.text("filename", is_required=True)
+        yield name, row.record("regionshapeattributes"), row.record("regionattributes")
 
 
-def _members(value: Any, what: str, where: object) -> Iterator[tuple[str, dict[str, Any]]]:
-    """VIA keeps records in a list, or in a mapping under ids."""
-    return records(list(value.values()) if isinstance(value, dict) else value, what, where)
-
-
-def _region(where: str, shape: Any, attributes: Any) -> _ViaRegion:
-    shape = as_mapping(shape, "shape_attributes", where)
-    return _ViaRegion(where, shape, as_mapping(attributes, "region_attributes", where))
-
-
-def _from_table(file: Path) -> Iterator[tuple[str, list[_ViaRegion]]]:
-    for where, row in rows_under(file, "regionshapeattributes"):
-        cells = row["regionshapeattributes"], row.get("regionattributes")
-        region = _region(where, *(parse_json(cell or "{}", where) for cell in cells))
-        yield row.get("filename", ""), [region]
-
-
-def _from_json(file: Path) -> Iterator[tuple[str, list[_ViaRegion]]]:
-    document = read_json(file)
-    if isinstance(document, dict):
+def _from_json(file: Path) -> _Regions:
+    if isinstance(document := read_json(file), dict):
         if "metadata" in document and "file" in document:
-            yield from _from_version_3(document, file)
+            yield from _from_version_3(Record(document, file))
             return
         document = document.get("_via_img_metadata", document)
-    for where, image in _members(document, "images", file):
-        regions = [
-            _region(place, one.get("shape_attributes"), one.get("region_attributes"))
-            for place, one in _members(image.get("regions"), "regions", where)
-        ]
-        yield text(image.get("filename"), "filename", where), regions
+    for image in Record({"images": document}, file).records("images"):
+        name = image.text("filename", is_required=True)
+        for region in image.records("regions") or [Record({}, file)]:
+            yield name, region.record("shape_attributes"), region.record("region_attributes")
 
 
-def _from_version_3(project: dict[str, Any], file: Path) -> Iterator[tuple[str, list[_ViaRegion]]]:
-    def table(key: str) -> dict[str, dict[str, Any]]:
-        members = as_mapping(project.get(key), key, file).items()
-        return {name: as_mapping(member, f"{key} {name}", file) for name, member in members}
-
-    names = {key: text(one.get("fname"), "fname", file) for key, one in table("file").items()}
-    views, definitions = table("view"), table("attribute")
-    yield from ((name, []) for name in names.values())
-    for key, record in table("metadata").items():
-        where = f"{file}, metadata {key}"
-        if not (values := as_list(record.get("xy"), "xy", where)):
-            continue
-        attributes = {}
-        for index, value in as_mapping(record.get("av"), "av", where).items():
-            definition = definitions.get(index, {})
-            options = as_mapping(definition.get("options"), "options", where)
-            name = text(definition.get("aname", index), "aname", where)
-            attributes[name] = options.get(text(value, name, where), value)
-        view = text(record.get("vid"), "vid", where)
-        shown = as_list(views.get(view, {}).get("fid_list"), "fid_list", where) or [view]
-        region = _ViaRegion(where, _numbered_shape(values, where), attributes)
-        yield names.get(text(shown[0], "fid_list", where), ""), [region]
+def _from_version_3(project: Record) -> _Regions:
+    files, views, definitions = map(project.record, ("file", "view", "attribute"))
+    for image in project.records("file"):
+        yield image.text("fname", is_required=True), Record({}, ""), Record({}, "")
+    for region in (one for one in project.records("metadata") if one.listed("xy")):
+        attributes, chosen = {}, region.record("av")
+        for index, value in chosen.values.items():
+            definition = definitions.record(index)
+            options = definition.record("options").values
+            attributes[definition.text("aname") or index] = options.get(chosen.text(index), value)
+        shown = views.record(view := region.text("vid")).listed("fid_list") or [view]
+        name = files.record(str(shown[0])).text("fname", is_required=True)
+        yield name, _numbered_shape(region), Record(attributes, region.where)
 
 
-def _numbered_shape(values: Sequence[Any], where: str) -> dict[str, Any]:
-    kind = int(number(values[0], "the kind of shape", where))
-    if kind in _NUMBERED_OUTLINES:
-        return {"name": "polygon", "all_points_x": values[1::2], "all_points_y": values[2::2]}
+def _numbered_shape(region: Record) -> Record:
+    first, *values = region.listed("xy")
+    if (kind := int(number(first, "the kind of shape", region.where))) in _NUMBERED_OUTLINES:
+        points = {"all_points_x": values[::2], "all_points_y": values[1::2]}
+        return Record({"name": "polygon"} | points, region.where)
     name, *keys = _NUMBERED_SHAPES.get(kind, "point").split()
-    return {"name": name} | dict(zip(keys, values[1:], strict=False))
+    return Record({"name": name} | dict(zip(keys, values, strict=False)), region.where)
 
 
-def _label_attribute(regions: Sequence[_ViaRegion], file: Path) -> str | None:
+def _label_attribute(regions: Sequence[Record], file: Path) -> str:
     """VIA has no labels, only attributes that its user names."""
-    used = list(
-        dict.fromkeys(
-            key
-            for one in regions
-            for key, value in one.attributes.items()
-            if value not in ("", {}, None)
-        )
-    )
+    pairs = (pair for attributes in regions for pair in attributes.values.items())
+    used = list(dict.fromkeys(key for key, value in pairs if value not in ("", {}, None)))
     if len(used) <= 1:
-        return next(iter(used), None)
+        return next(iter(used), "")
     for word in _LABEL_ATTRIBUTES:
         exact = [key for key in used if plain_heading(key) == word]
         if len(named := exact or [key for key in used if word in plain_heading(key)]) == 1:
@@ -145,36 +87,31 @@ def _label_attribute(regions: Sequence[_ViaRegion], file: Path) -> str | None:
     )
 
 
-def _instance(region: _ViaRegion, attribute: str | None) -> Instance | None:
-    if (box := _box(region.shape, region.where)) is None:
-        return None
-    label = region.attributes.get(attribute) if attribute is not None else None
-    if isinstance(label, dict):  # Checkboxes.
-        ticked = [option for option, is_ticked in label.items() if is_ticked]
-        if len(ticked) > 1:
-            raise InputError(f"{region.where}: {attribute} has several values: {some(ticked)}")
-        label = next(iter(ticked), None)
-    return {"boxes": box, "labels": text(label, "the label", region.where)}
+def _label(attributes: Record, key: str) -> str:
+    if not isinstance(checkboxes := attributes.get(key), dict):
+        return attributes.text(key)
+    if len(ticked := [option for option, is_ticked in checkboxes.items() if is_ticked]) > 1:
+        raise attributes.error(f"{key} has several values: {some(ticked)}")
+    return next(iter(ticked), "")
 
 
-def _box(shape: dict[str, Any], where: str) -> Box | None:
-    match text(shape.get("name"), "the shape's name", where).lower():
+def _box(shape: Record) -> Box | None:
+    match shape.text("name").lower():
         case "rect":
-            return sized_box(*numbers(shape, "x y width height", where))
+            return sized_box(*shape.numbers("x y width height"))
         case "circle":
-            return ellipse_box(*numbers(shape, "cx cy r r", where))
+            return ellipse_box(*shape.numbers("cx cy r r"))
         case "ellipse":
-            x, y, rx, ry, radians = numbers({"theta": 0} | shape, "cx cy rx ry theta", where)
-            return ellipse_box(x, y, rx, ry, math.degrees(radians))
+            degrees = math.degrees(shape.number("theta", 0))
+            return ellipse_box(*shape.numbers("cx cy rx ry"), degrees=degrees)
         case "polygon" | "polyline":  # People outline objects with both.
-            xs, ys = (
-                as_list(shape.get(key), key, where) for key in ("all_points_x", "all_points_y")
-            )
+            xs, ys = shape.listed("all_points_x"), shape.listed("all_points_y")
             if len(xs) != len(ys):
-                raise InputError(f"{where}: {len(xs)} values of x, but {len(ys)} of y")
-            return polygon_box(
-                [value for pair in zip(xs, ys, strict=True) for value in pair], where
-            )
+                raise shape.error(f"{len(xs)} values of x, but {len(ys)} of y")
+            return polygon_box(list(map(list, zip(xs, ys, strict=True))), shape.where)
         case "point":
             return None
-    raise InputError(f"{where}: the shape is not a rect, circle, ellipse, polygon or point")
+    raise shape.error("the shape is not a rect, circle, ellipse, polygon or point")
+
+
+find = FilePerSplit("VIA", (".json", *TABLE_SUFFIXES), _SIGNS, _read).find

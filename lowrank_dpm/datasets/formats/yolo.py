@@ -1,53 +1,58 @@
-"""YOLO and darknet: a text file of relative boxes per image. This module finds the splits."""
+"""YOLO and darknet: a text file of relative boxes per image."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
-from lowrank_dpm.datasets.catalog import Annotations, Catalog
+from lowrank_dpm.datasets.catalog import Catalog, Entry
 from lowrank_dpm.datasets.folders import (
     annotation_folders,
     files_below,
     files_in,
+    folder_split,
     folders_in,
     image_folders,
     is_file,
     is_folder,
+    is_image_folder,
+    remembered,
 )
-from lowrank_dpm.datasets.formats.yolo_config import YoloConfig, configs_at, find_place
-from lowrank_dpm.datasets.formats.yolo_labels import LabelFiles, read_labels
-from lowrank_dpm.datasets.locating import FileFinder, endings, is_image_name, portable
-from lowrank_dpm.datasets.parsing import read_head, read_lines, some
+from lowrank_dpm.datasets.formats import kitti
+from lowrank_dpm.datasets.formats.class_names import name_classes, names_rank
+from lowrank_dpm.datasets.formats.yolo_config import Places, YoloConfig, configs_at
+from lowrank_dpm.datasets.formats.yolo_lines import read_label_files
+from lowrank_dpm.datasets.locating import FileFinder, is_image_name, namesakes
+from lowrank_dpm.datasets.parsing import mentions, read_head, read_lines, some, warn_of
 from lowrank_dpm.datasets.splits import WHOLE, split_kind
 from lowrank_dpm.images import IMAGE_SUFFIXES
 from lowrank_dpm.support.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-Places = Mapping[str, Sequence[Path]]
-"""For each split: folders of images, lists of images, and images."""
-
 
 def find(path: Path) -> Catalog | None:
     """The YOLO data at `path`: a config, a list of images, or a folder with those or the labels."""
-    configs = configs_at(path)
-    if len(configs) > 1:
-        raise InputError(
-            f"{path} has several YOLO files; give one of: {some([one.file for one in configs])}"
-        )
-    config = configs[0] if configs else None
-    root = path if is_folder(path) else path.parent
-    if config and (places := _configured(config)):
-        return _catalog(places, root, config)
+    if len(configs := configs_at(path)) > 1:
+        files = some([config.file for config in configs])
+        raise InputError(f"{path} has several YOLO files; give one of: {files}")
+    config, root = next(iter(configs), None), path if is_folder(path) else path.parent
     if is_file(path) and not config:
         return _catalog(_lists([path], root), root, None)
-    folders = _folders(root)
-    lists = {} if any(map(split_kind, folders)) else _split_lists(root)
-    if config and config.splits and not (lists or any(map(split_kind, folders))):
-        stated = [f"{key} ({some(paths)})" for key, paths in config.splits.items()]
-        raise InputError(f"{config.file}: the images of no split exist: {some(stated)}")
-    return _catalog(lists or folders, root, config, by_folder=not lists)
+    if config and (stated := config.places()):
+        # darknet's obj.data has no key for a test set.
+        lists = _split_lists(root) if config.file.suffix.lower() == ".data" else {}
+        kinds = set(map(split_kind, stated))
+        others = {name: own for name, own in lists.items() if split_kind(name) not in kinds}
+        return _catalog(stated | others, root, config)
+    has_splits = any(map(split_kind, folders := _folders(root)))
+    if not has_splits and (lists := _split_lists(root)):
+        return _catalog(lists, root, config)
+    if config and config.splits and not has_splits:
+        raise InputError(f"{config.file}: the images of no split exist: {config.absent({})}")
+    return _catalog(folders, root, config, by_folder=True)
 
 
 def _catalog(
@@ -55,38 +60,6 @@ def _catalog(
 ) -> Catalog | None:
     splits = {name: partial(_read, name, own, root, config) for name, own in places.items()}
     return Catalog("YOLO", splits, by_folder) if splits else None
-
-
-def _configured(config: YoloConfig) -> Places:
-    folder = config.file.parent
-    places, absent = {}, []
-    for key, paths in config.splits.items():
-        stated = {one: portable(config.root) / portable(one) for one in paths}
-        finder = FileFinder(folder, key)
-        found = [
-            finder.find(str(path))
-            if is_image_name(one)
-            else find_place(path, folder, key, least=len(next(endings(portable(one)), ())))
-            for one, path in stated.items()
-        ]
-        if any(found):
-            places[key] = [
-                place or folder / path for place, path in zip(found, stated.values(), strict=True)
-            ]
-        else:
-            absent.append(f"{key} ({some(paths)})")
-    if absent and places:
-        logger.warning(
-            "%s: leaving out the splits that do not exist: %s", config.file, some(absent)
-        )
-    if places and config.file.suffix.lower() == ".data":  # It has no key for a test set.
-        kinds = set(map(split_kind, places))
-        places |= {
-            name: list(own)
-            for name, own in _split_lists(folder).items()
-            if split_kind(name) not in kinds
-        }
-    return places
 
 
 def _split_lists(root: Path) -> Places:
@@ -120,10 +93,15 @@ def _folders(root: Path) -> Places:
 
 
 def _are_labelled(images: Iterable[Path]) -> bool:
-    return any(map(LabelFiles().of, images))
+    """KITTI's files lie where YOLO's do. The first that is not empty tells which these are."""
+    files = list(filter(None, map(_label_file, images)))
+    telling = next((file for file in files if mentions(file, r"\S")), None)
+    return bool(files) and not (telling and mentions(telling, kitti.LINE))
 
 
-def _read(split: str, places: Sequence[Path], root: Path, config: YoloConfig | None) -> Annotations:
+def _read(
+    split: str, places: Sequence[Path], root: Path, config: YoloConfig | None, given: Path
+) -> list[Entry]:
     images: list[Path] = []
     for place in places:
         if is_folder(place):
@@ -136,4 +114,60 @@ def _read(split: str, places: Sequence[Path], root: Path, config: YoloConfig | N
             images += [finder.find(line) for _, line in read_lines(place)]
         else:
             raise FileNotFoundError(f"{place}: no such folder or list, for the split {split}")
-    return read_labels(images, root, config, are_all=all(map(is_folder, places)))
+    files = list(map(_label_file, images))
+    if images and not any(files):
+        logger.warning(
+            "%s: no image has a label file, beside it or in a folder `labels` that mirrors "
+            "`images`, so none has objects",
+            root,
+        )
+    if all(map(is_folder, places)):
+        _name_orphans({image.parent for image in images}, set(files))
+    # One split's folder or list may be given, with the whole set's config beside or above it.
+    homes = [root, root.parent] if folder_split(root) or annotation_folders(root) else [root]
+    config = config or next((one for at in homes for one in configs_at(at)), None)
+    read = read_label_files(filter(None, files), bool(config and config.has_keypoints))
+    entries = [
+        replace(read[file] if file else Entry([], []), name=at.name, image=at, origin=file or root)
+        for at, file in zip(images, files, strict=True)
+    ]
+    numbered = [entry for entry in entries if entry.coordinates == "relative"]
+    name_classes(numbered, given, config.names if config else None)
+    return entries
+
+
+def _label_file(image: Path) -> Path | None:
+    """a.png.txt comes before a.txt, which may be that of a.jpg."""
+    folders = _label_folders(image.parent)
+    found = (namesakes(folders, name, (".txt",)) for name in (image.name, image.stem))
+    return next((file for files in found for file in files), None)
+
+
+@remembered
+def _label_folders(images: Path) -> list[Path]:
+    """The folder of labels that goes with a folder of images, if any does; and the latter."""
+    top = next(filter(is_image_folder, (images, *images.parents)), None)
+    beside_top = _beside(top) if top else []
+    candidates = [
+        *(labels / images.relative_to(top or images) for labels in beside_top),
+        *annotation_folders(images),
+        *(labels / images.name for labels in _beside(images)),
+        *beside_top,
+    ]
+    filled = (at for at in candidates if not all(map(names_rank, files_in(at, (".txt",)))))
+    return [*islice(filled, 1), images]
+
+
+def _beside(images: Path) -> list[Path]:
+    """The folders of labels beside a folder, except another split's; `labels` first."""
+    kinds = None, split_kind(images.name)
+    found = [at for at in annotation_folders(images.parent) if split_kind(at.name) in kinds]
+    return sorted(found, key=lambda at: (split_kind(at.name) is None, at.name.lower() != "labels"))
+
+
+def _name_orphans(folders: set[Path], paired: set[Path | None]) -> None:
+    """Published sets have a few label files without an image, so they are no error."""
+    homes = {home for folder in folders for home in _label_folders(folder)}
+    others = {file for home in homes for file in files_in(home, (".txt",))} - paired
+    orphans = sorted(file for file in others if mentions(file, r"\A\s*\d+([ ,;\t]+[-\d.]+){4}"))
+    warn_of(orphans, "file", "Found no image for {} of labels")

@@ -4,16 +4,16 @@ Nothing in a line says what its numbers are, so all the lines of a split are jud
 """
 
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.datasets.catalog import Instance
-from lowrank_dpm.datasets.parsing import flag, is_number, number, read_lines
-from lowrank_dpm.datasets.shapes import Box, centred_box, polygon_box
+from lowrank_dpm.datasets.catalog import Box, Entry, Shape
+from lowrank_dpm.datasets.formats.geometry import centred_box, polygon_box
+from lowrank_dpm.datasets.parsing import read_lines
+from lowrank_dpm.datasets.records import is_number, numbers
 from lowrank_dpm.support.errors import InputError
 
 # A box may overhang the image, but a value beyond this is in pixels.
@@ -32,7 +32,18 @@ class LabelLine(NamedTuple):
     values: list[float]
 
 
-def read_label_file(file: Path) -> tuple[list[LabelLine], list[Instance]]:
+def read_label_files(files: Iterable[Path], has_keypoints: bool) -> dict[Path, Entry]:
+    """An entry for each file of a split, with class numbers for labels."""
+    contents = {file: _read(file) for file in files}
+    form = _form([line.values for own, _ in contents.values() for line in own], has_keypoints)
+    entries = {}
+    for file, (lines, in_pixels) in contents.items():
+        shapes = [Shape(_box(line, *form), str(line.category), where=line.where) for line in lines]
+        entries[file] = Entry([], shapes or in_pixels, None, "upright" if in_pixels else "relative")
+    return entries
+
+
+def _read(file: Path) -> tuple[list[LabelLine], list[Shape]]:
     """The YOLO lines of a file; and the objects of its DOTA lines, which are in pixels."""
     lines, in_pixels = [], []
     for where, line in read_lines(file):
@@ -41,9 +52,9 @@ def read_label_file(file: Path) -> tuple[list[LabelLine], list[Instance]]:
         words = _words(line)
         is_dota_folder = file.parent.name.lower() == "labeltxt" and len(words) == 10
         if is_dota_folder or (len(words) > 8 and not is_number(words[8])):
-            in_pixels.append(_dota_instance(words, where))
+            in_pixels.append(_dota_shape(words, where))
             continue
-        first, *values = (number(word, "a value", where) for word in words or [line])
+        first, *values = numbers(words or [line], where)
         if first < 0 or not first.is_integer():
             raise InputError(f"{where}: the class {first:g} is not among 0, 1, 2 and so on")
         if len(values) < 4:
@@ -62,29 +73,26 @@ def _words(line: str) -> list[str]:
     return re.findall(r"[^\s,;]+", line)
 
 
-def _dota_instance(words: Sequence[str], where: str) -> Instance:
+def _dota_shape(words: Sequence[str], where: str) -> Shape:
     """Four corners, a name, and perhaps whether the object is difficult."""
     has_flag = len(words) > 9 and is_number(words[-1])
-    return {
-        "boxes": polygon_box(words[:8], where),
-        "labels": " ".join(words[8 : len(words) - has_flag]),
-        "ignore": has_flag and flag(words[-1], "the difficulty", where),
-    }
+    label = " ".join(words[8 : len(words) - has_flag])
+    return Shape(polygon_box(words[:8], where), label, has_flag and any(numbers(words[-1:], where)))
 
 
-def box_reader(lines: Sequence[LabelLine], has_keypoints: bool) -> Callable[[LabelLine], Box]:
-    """The function that gives the box of each of these lines."""
-    if all(len(line.values) == 5 and line.values[0].is_integer() for line in lines):
-        return partial(_leading_box, start=1)  # JDE's trackers put a track's number first.
-    long = [line.values for line in lines if len(line.values) > 5]
+def _form(rows: Sequence[Sequence[float]], has_keypoints: bool) -> tuple[int, int | None]:
+    """Where the rows' boxes start; and, if the long rows are outlines, how many values follow."""
+    if all(len(row) == 5 and row[0].is_integer() for row in rows):
+        return 1, None  # JDE's trackers put a track's number first.
+    long = [row for row in rows if len(row) > 5]
     if has_keypoints or not long or _are_tracks(long) or _are_poses(long):
-        return _leading_box
+        return 0, None
     # Detectors put a confidence after an outline, and trackers then a whole number.
-    if all(len(values) % 2 for values in long):
-        return partial(_outline_box, extras=1)
-    ends = [values[-1] for values in long]
+    if all(len(row) % 2 for row in long):
+        return 0, 1
+    ends = [row[-1] for row in long]
     are_tracked = all(end.is_integer() and end >= 1 for end in ends) and max(ends) > 1
-    return partial(_outline_box, extras=2 * are_tracked)
+    return 0, 2 * are_tracked
 
 
 def _are_tracks(rows: Sequence[Sequence[float]]) -> bool:
@@ -102,8 +110,10 @@ def _are_poses(rows: Sequence[Sequence[float]]) -> bool:
         return False
     table = np.array(rows)
     boxes, rest = table[:, :4], table[:, 4:]
-    if _are_parallelograms(table):  # Oriented boxes.
-        return False
+    if table.shape[1] in (8, 9, 10):  # Oriented boxes are parallelograms.
+        first, second, third, fourth = np.hsplit(table[:, :8], 4)
+        if np.allclose(first + third, second + fourth, atol=1e-3):
+            return False
     # A confidence and a track's number may follow the keypoints.
     tails = [rest[:, : rest.shape[1] - extras] for extras in (0, 1, 2)]
     return any(
@@ -112,13 +122,6 @@ def _are_poses(rows: Sequence[Sequence[float]]) -> bool:
         for step in (3, 2)
         if tail.size and tail.shape[1] % step == 0
     )
-
-
-def _are_parallelograms(table: np.ndarray) -> bool:
-    if table.shape[1] not in (8, 9, 10):
-        return False
-    first, second, third, fourth = np.hsplit(table[:, :8], 4)
-    return np.allclose(first + third, second + fourth, atol=1e-3)
 
 
 def _lie_in_boxes(points: np.ndarray, boxes: np.ndarray) -> bool:
@@ -136,25 +139,18 @@ def _lie_in_boxes(points: np.ndarray, boxes: np.ndarray) -> bool:
     return bool((~fits).mean() <= _MOST_STRAYING and (fits & second_is_outside).any())
 
 
-def _leading_box(line: LabelLine, start: int = 0) -> Box:
-    return centred_box(*_relative(line.values[start : start + 4], line.where))
-
-
-def _outline_box(line: LabelLine, extras: int) -> Box:
-    if len(line.values) <= 5:
-        return _leading_box(line)
-    if len(values := line.values[: len(line.values) - extras]) % 2:
+def _box(line: LabelLine, start: int, extras: int | None) -> Box:
+    is_outline = extras is not None and len(line.values) > 5
+    values = line.values[start : len(line.values) - (extras or 0) if is_outline else start + 4]
+    if len(values) % 2:
         raise _miscounted(line.where, line.values)
-    return polygon_box(_relative(values, line.where), line.where)
-
-
-def _relative(values: list[float], where: str) -> list[float]:
     if max(map(abs, values)) > _MAX_RELATIVE:
-        raise InputError(f"{where}: the values should be shares of the image's size, not pixels")
-    return values
+        raise InputError(
+            f"{line.where}: the values should be shares of the image's size, not pixels"
+        )
+    return polygon_box(values, line.where) if is_outline else centred_box(*values)
 
 
 def _miscounted(where: str, values: Sequence[float]) -> InputError:
-    return InputError(
-        f"{where}: expected class, x, y, width and height, not {len(values) + 1} values"
-    )
+    count = len(values) + 1
+    return InputError(f"{where}: expected class, x, y, width and height, not {count} values")
