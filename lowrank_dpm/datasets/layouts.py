@@ -232,6 +232,9 @@ def _split_lists(root: Path, folder: Path) -> list[Path]:
         names = {file.stem for file in files}
         per_class = [at for at in files if any(at.stem.endswith(f"_{name}") for name in names)]
         return [file for file in files if not (file in per_class and _is_marked(file))]
+    if root.name == "training" and folders_in(root.parent, "imagesets"):
+        # KITTI's lists lie above, and test.txt has the same names for the images in `testing`.
+        return [file for file in _split_lists(root.parent, root) if split_kind(file.stem) != "test"]
     loose = [file for file in files_in(folder, (".txt",)) if split_kind(file.stem)]
     return [file for file in loose if _is_list(file)] if len(loose) > 1 else []
 

@@ -154,6 +154,26 @@ def test_kitti_as_it_is_published(apart, tmp_path):
         assert own.ignore.tolist() == [False, True]
 
 
+def test_kittis_lists_divide_its_training_images(tmp_path):
+    lists = {"ImageSets/train.txt": "a", "ImageSets/val.txt": "b", "ImageSets/test.txt": "a"}
+    write(tmp_path / "training/image_2", TWO_IMAGES)
+    write(tmp_path / "training/label_2", {"a.txt": kitti(), "b.txt": kitti()})
+    assert loaded(write(tmp_path, lists), split="val") == {"training/image_2/b.jpg": PETS}
+    with pytest.raises(InputError, match="no split 'test'"):
+        loaded(tmp_path, split="test")
+
+
+def test_one_metadata_file_for_all_splits(tmp_path):
+    rows = hugging_face(PETS[:1], "train/a.jpg"), hugging_face(PETS, "test/a.jpg")
+    write(tmp_path, {"metadata.jsonl": lines(*rows), "train/a.jpg": IMAGE, "test/a.jpg": IMAGE})
+    assert loaded(tmp_path, split="test") == {"test/a.jpg": PETS}
+
+
+def test_keras_boxes_without_a_class(tmp_path):
+    write(tmp_path, {"x.txt": "a.jpg 20,10,60,50 100,40,180,90", "a.jpg": IMAGE})
+    assert loaded(tmp_path) == {"a.jpg": [("object", CAT), ("object", DOG)]}
+
+
 def test_an_edge_impulse_export(tmp_path):
     listed = []
     for split, objects in (("training", PETS[:1]), ("testing", PETS)):

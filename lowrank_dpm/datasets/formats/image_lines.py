@@ -20,7 +20,7 @@ from lowrank_dpm.support.errors import InputError
 
 _SUFFIXES = (".dat", ".txt", ".info", ".lst", ".idx")
 _OPENCV_SIGN = rf"{IMAGE_SUFFIX}[ \t,;]+\d+(?:[ \t,;]+-?[\d.]+){{3}}"
-_KERAS_SIGN = rf"{IMAGE_SUFFIX}[^\S\n]+(?:-?[\d.]+, ?){{4}}[^\s,]+(?!\S)"
+_KERAS_SIGN = rf"{IMAGE_SUFFIX}[^\S\n]+(?:-?[\d.]+, ?){{3,4}}[^\s,]+(?!\S)"
 _BACKGROUND_WORDS = {"bg", "background", "backgrounds", "neg", "negative", "negatives"}
 
 
@@ -68,10 +68,11 @@ def _read_keras(file: Path) -> Iterator[Entry]:
 
 
 def _keras_shape(word: str, where: str) -> Shape:
-    *corners, label = word.split(",")
-    if len(corners) != 4:
+    if len(values := word.split(",")) not in (4, 5):
         raise InputError(f"{where}: expected x1,y1,x2,y2,class for each box, not {word[:40]!r}")
-    return Shape(polygon_box(corners, where), label.removesuffix(".0"), where=where)
+    return Shape(
+        polygon_box(values[:4], where), "".join(values[4:]).removesuffix(".0"), where=where
+    )
 
 
 _OPENCV = FilePerSplit("OpenCV", _SUFFIXES, _OPENCV_SIGN, _read_opencv, is_exact=True)

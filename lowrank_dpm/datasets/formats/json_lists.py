@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lowrank_dpm.datasets.catalog import Catalog, Coordinates, Entry, Shape
+from lowrank_dpm.datasets.folders import folder_split
 from lowrank_dpm.datasets.formats.class_names import name_classes
 from lowrank_dpm.datasets.formats.geometry import are_relative, centred_box, sized_box, stated_box
 from lowrank_dpm.datasets.layouts import FilePerImage, FilePerSplit
@@ -47,6 +48,8 @@ def _read(file: Path) -> Iterator[Entry]:
     for image, own in shapes.items():
         path = image.text(image.first_key(_PATHS), is_required=True)
         split = image.text("category") if file.suffix.lower() == ".labels" else ""
+        if file.suffix.lower() == ".jsonl":  # Hugging Face's splits are the images' folders.
+            split = next((at.name for at in portable(path).parents if folder_split(Path(at))), "")
         yield Entry([path], own, image.size(), coordinates, split)
 
 
@@ -83,7 +86,9 @@ def _shape(one: Record) -> Shape:
 
 
 _CREATEML = FilePerSplit("CreateML", (".json",), _CREATEML_SIGN, _read)
-_HUGGING_FACE = FilePerSplit("Hugging Face", (".jsonl",), _HUGGING_FACE_SIGN, _read, is_exact=True)
+_HUGGING_FACE = FilePerSplit(
+    "Hugging Face", (".jsonl",), _HUGGING_FACE_SIGN, _read, has_splits=True, is_exact=True
+)
 _EDGE_IMPULSE = FilePerSplit(
     "Edge Impulse", (".labels",), '"boundingBoxes"', _read, has_splits=True
 )
