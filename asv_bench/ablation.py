@@ -21,19 +21,19 @@ import numpy as np
 
 import lowrank_dpm as dpm
 from lowrank_dpm.backend import get_backend
-from lowrank_dpm.calibration.basis import shared_basis
-from lowrank_dpm.calibration.images import split_images
-from lowrank_dpm.calibration.one_model import settings_for, with_thresholds
-from lowrank_dpm.calibration.root import truncated
-from lowrank_dpm.calibration.settings import DEFAULT_K, DEFAULT_RANK, DEFAULT_TAU
-from lowrank_dpm.calibration.stages import CascadeBuilder
 from lowrank_dpm.datasets import EVALUATION_SPLITS, TRAINING_SPLITS
 from lowrank_dpm.engine import Engine, SearchOptions, Survivors
-from lowrank_dpm.engine.geometry import Scanner, plan_passes
-from lowrank_dpm.learning.workers import Workers
+from lowrank_dpm.engine.geometry import plan_passes
 from lowrank_dpm.model import CASCADES, Rule
 from lowrank_dpm.model.cascade import PLANES
-from lowrank_dpm.model.scores import DEFAULT_FLOOR
+from lowrank_dpm.scores import DEFAULT_FLOOR
+from lowrank_dpm.training.cascade.basis import shared_basis
+from lowrank_dpm.training.cascade.builder import CascadeBuilder
+from lowrank_dpm.training.cascade.calibrating import settings_for, with_thresholds
+from lowrank_dpm.training.cascade.images import split_images
+from lowrank_dpm.training.cascade.root import truncated
+from lowrank_dpm.training.cascade.settings import DEFAULT_K, DEFAULT_RANK, DEFAULT_TAU
+from lowrank_dpm.training.workers import Workers
 
 
 class Row(NamedTuple):
@@ -128,10 +128,12 @@ def print_table(options: argparse.Namespace, test: dpm.Dataset) -> None:
     # Its second round makes features of its own, so its time does not divide by stage.
     options.rows = [name for name in options.rows if name != "coarse_to_fine"]
     engine, images = (
-        get_backend("numpy").compile([], SearchOptions(threads=1)),
+        get_backend("numpy").compile(
+            models_of(ROWS["exact"], options.folder), SearchOptions(threads=1)
+        ),
         test[:: max(len(test) // options.count, 1)][: options.count],
     )
-    scanners = [Scanner(model) for model in models_of(ROWS["exact"], options.folder)]
+    scanners = engine.scanners
     searches = {
         name: [
             stopped_searches(ROWS[name], model, engine)

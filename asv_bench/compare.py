@@ -26,7 +26,7 @@ from rich.progress import track
 import lowrank_dpm as dpm
 from asv_bench.comparison import ours, peers, report, tasks
 from asv_bench.comparison.timing import Contender, Photograph, Row, measure, on_fitted
-from lowrank_dpm.engine.options import COARSE_TO_FINE, FAST_SEARCHES
+from lowrank_dpm.engine import FAST_SEARCHES, Search
 from lowrank_dpm.images import list_images, read_image
 from lowrank_dpm.support.files import atomic_path
 
@@ -74,7 +74,12 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add, many = parser.add_argument, {"action": "extend", "nargs": "+", "default": []}
     add("images", nargs="+", type=Path, help="images or folders; FFLD2 reads only JPEG")
     add("--model", **many, help="our models, by name or path")
-    add("--search", **many, choices=("exact", *FAST_SEARCHES), help=f"(exact and {COARSE_TO_FINE})")
+    add(
+        "--search",
+        **many,
+        choices=("exact", *FAST_SEARCHES),
+        help=f"(exact and {Search.COARSE_TO_FINE})",
+    )
     add("--count", type=int, default=20, help="images to time, evenly spaced (20)")
     add("--repeats", type=int, default=1, help="runs on each image; the median counts (1)")
     add("--ffld2", type=Path, help="FFLD2's built test program")
@@ -103,7 +108,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     for path in filter(None, [*options.images, *peer_files]):
         if not path.exists():
             parser.error(f"{path} does not exist")
-    options.search = list(dict.fromkeys(options.search or ["exact", COARSE_TO_FINE]))
+    options.search = list(dict.fromkeys(options.search or ["exact", Search.COARSE_TO_FINE]))
     return options
 
 

@@ -91,7 +91,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--count", type=int, default=10, help="images to time (10)")
     options = parser.parse_args(arguments)
     backend, models = get_backend("numpy"), [dpm.load_model(name) for name in options.model]
-    engine = backend.compile([], SearchOptions(threads=1))
+    engine = backend.compile(models, SearchOptions(threads=1))
     searches = [
         [*stopped_searches(ROWS["neighborhood"], model, engine), engine.exact_search(model)]
         for model in models
@@ -116,7 +116,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             for stage, amounts in (item for each in done for item in each.items()):
                 work[stage].append(amounts)
 
-    print("| Stage | ms | Floor, ms | Bound by |\n| --- | --: | --: | --- |")
+    print("| CascadeStage | ms | Floor, ms | Bound by |\n| --- | --: | --: | --- |")
     for stage, amounts in work.items():
         floors = np.mean(amounts, axis=0) / (rates.operations / 2, rates.memory_bytes)
         bound = ("arithmetic", "memory")[floors.argmax()]

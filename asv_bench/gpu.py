@@ -27,7 +27,7 @@ from asv_bench.compare import choose_images
 from asv_bench.device.agreement import Agreement
 from asv_bench.device.floors import floor_seconds, measure_rates
 from lowrank_dpm.backend import Backend, get_backend
-from lowrank_dpm.engine.options import FAST_SEARCHES
+from lowrank_dpm.engine import FAST_SEARCHES
 from lowrank_dpm.images import read_image
 from lowrank_dpm.model import CASCADES, Model
 

@@ -1,4 +1,5 @@
 from .backend import available_backends as available_backends
+from .boxes import Detections as Detections
 from .calibration import calibrate as calibrate
 from .datasets import Dataset as Dataset
 from .datasets import load_dataset as load_dataset
@@ -7,7 +8,6 @@ from .detector import Detector as Detector
 from .detector import hog as hog
 from .drawing import draw_detections as draw_detections
 from .drawing import draw_model as draw_model
-from .engine import Detections as Detections
 from .evaluation import evaluate as evaluate
 from .jobs.crops import crop_detections as crop_detections
 from .jobs.detecting import detect_files as detect_files

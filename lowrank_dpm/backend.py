@@ -1,41 +1,108 @@
 """What a backend is, and the table that finds one by name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
-from lowrank_dpm.engine import Engine, PortableEngine, SearchOptions
-from lowrank_dpm.model import Model
-from lowrank_dpm.support.arrays import Namespace
+import numpy as np
+from array_api_compat import is_jax_array
+
+from lowrank_dpm.boxes.nms import suppressors, voted
+from lowrank_dpm.engine import Engine, PortableEngine, Pyramid, SearchOptions
+from lowrank_dpm.engine.geometry import Level, PyramidPlan
+from lowrank_dpm.engine.pyramid import build_pyramid
+from lowrank_dpm.model import Features, Model
+from lowrank_dpm.selection import BoxMaker, BoxSelector
+from lowrank_dpm.support.arrays import Array, Namespace, map_arrays, to_host
 from lowrank_dpm.support.errors import InputError, MissingExtraError, UnavailableError
 from lowrank_dpm.support.extras import import_extra
 
+State = TypeVar("State")
+
 _BACKENDS: dict[str, tuple[str, tuple[str, str, str] | None]] = {
     "numpy": ("lowrank_dpm_numpy", None),
-    "cupy": (
-        "lowrank_dpm_cupy",
-        ("cupy", "cuda12", "the cupy backend"),
-    ),
+    "cupy": ("lowrank_dpm_cupy", ("cupy", "cuda12", "the cupy backend")),
     "jax": ("lowrank_dpm_jax", ("jax", "jax", "the jax backend")),
 }
 """For each name, the package whose `create_backend()` makes it, and what it needs of an extra."""
 
 
 class Backend:
-    """An array namespace, and the engine that runs on it.
+    """An array namespace, and all that runs on it without a model.
 
-    This class runs the portable engine on any namespace. A tuned backend names a faster engine that
-    gives the same answers.
+    This class runs the portable code on any namespace. A tuned backend replaces the parts that
+    matter with faster ones that give the same answers.
+
+    Attributes:
+        engine: Searches images.
+        box_maker: Predicts the boxes of one model's candidates.
+        box_selector: Turns the result of a search into detections.
+        works_in_batches: Whether `detect_many` gives the engine many images at once, rather than
+            one to each thread.
     """
 
     engine: ClassVar[type[Engine]] = PortableEngine
+    box_maker: ClassVar[type[BoxMaker]] = BoxMaker
+    box_selector: ClassVar[type[BoxSelector]] = BoxSelector
+    works_in_batches: ClassVar[bool] = False
 
     def __init__(self, xp: Namespace) -> None:
         self.xp = xp
 
-    def compile(self, models: Sequence[Model], search: SearchOptions | None = None) -> Engine:
-        """Lay out the models' filters, once, for this search."""
-        return self.engine(self, models, search or SearchOptions())
+    def compile(
+        self,
+        models: Sequence[Model],
+        options: SearchOptions | None = None,
+        thresholds: Sequence[float] = (),
+    ) -> Engine:
+        """Lay out the models' filters, once. By default the thresholds are the options'."""
+        options = options or SearchOptions()
+        return self.engine(
+            self, models, options, thresholds or [*map(options.threshold_for, models)]
+        )
+
+    def build_pyramid(self, pixels: Array, plan: PyramidPlan) -> Pyramid:
+        is_own = isinstance(pixels, type(self.xp.empty(0)))
+        return build_pyramid(pixels if is_own else self.xp.asarray(to_host(pixels)), plan)
+
+    def hog(self, pixels: Array, cell_size: int, features: Features = Features.HOG) -> Array:
+        plan = _one_level(tuple(pixels.shape[:2]), Level(0, cell_size, features))
+        return self.build_pyramid(pixels, plan).levels()[0]
+
+    def suppressors(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
+        return suppressors(sorted_boxes, overlap)
+
+    def nms(
+        self, sorted_boxes: np.ndarray, overlap: float, voting_scores: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The indices that NMS keeps, and their boxes, which are voted on if scores are given."""
+        best = self.suppressors(sorted_boxes, overlap)
+        kept = np.flatnonzero(best == np.arange(len(best)))
+        if voting_scores is not None:
+            sorted_boxes = voted(sorted_boxes, voting_scores, best)
+        return kept, sorted_boxes[kept]
+
+    def hold(self, pixels: Array) -> Array:
+        """An image that any thread may read, and that stays when its source reuses its buffer."""
+        return pixels if is_jax_array(pixels) else np.array(to_host(pixels))
+
+    def capacity(self, examples: int) -> int:
+        """How many examples a solver should be given, the extra ones having no weight."""
+        return examples
+
+    def iterate(
+        self,
+        step: Callable[[Any, State], State],
+        should_continue: Callable[[Any, State], Array],
+        problem: Any,
+        state: State,
+    ) -> State:
+        """Run a solver whose problem and state are named tuples of host arrays and numbers."""
+        problem, state = (map_arrays(self.xp.asarray, values) for values in (problem, state))
+        while should_continue(problem, state):
+            state = step(problem, state)
+        return map_arrays(to_host, state)
 
     def devices(self) -> list[str]:
         """A description of each device that this backend can use."""
@@ -47,6 +114,12 @@ class Backend:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, xp=import_module(state["xp"]))
+
+
+@lru_cache(maxsize=32)
+def _one_level(image_shape: tuple[int, int], level: Level) -> PyramidPlan:
+    """Crops come in few sizes, and planning one takes as long as its features do."""
+    return PyramidPlan(image_shape, [level], 1)
 
 
 def get_backend(backend: str | Backend) -> Backend:

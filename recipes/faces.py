@@ -8,7 +8,7 @@ import numpy as np
 
 import lowrank_dpm as dpm
 from lowrank_dpm.datasets import Sample
-from lowrank_dpm.training.crops import stretched
+from lowrank_dpm.training.data.crops import stretched
 
 PROFILE_YAW = 0.25
 _TURNED_YAW = 0.12

@@ -13,9 +13,9 @@ from types import SimpleNamespace
 import numpy as np
 
 import lowrank_dpm as dpm
+from lowrank_dpm.boxes import iou
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.evaluation import score_detections
-from lowrank_dpm.evaluation.matching import iou
 
 _DLIB_WINDOW = 80
 _DLIB_COST = 5
@@ -66,7 +66,7 @@ def dlib_ap(train: dpm.Dataset, test: dpm.Dataset, label: str, cost: float) -> f
         halves = np.outer(size, stretch) / 2
         centres = np.clip((low + high) / 2, halves, sample.image_size - halves)
         corners = np.hstack([centres - halves, centres + halves]).round().astype(int)
-        corners = corners[np.tril(iou(corners, corners), -1).max(axis=1, initial=0) < 0.5]
+        corners = corners[np.tril(iou(corners[:, None], corners), -1).max(axis=1, initial=0) < 0.5]
         return [dlib.rectangle(*each) for each in corners.tolist()]
 
     options = dlib.simple_object_detector_training_options()

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from lowrank_dpm.backend import Backend, get_backend
-from tests.stages import engine_of
+from tests.engines import engine_of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

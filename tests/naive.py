@@ -1,9 +1,12 @@
 """Each stage as a deliberately plain float64 loop, which shares no code with the library."""
 
 import math
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
+
+from lowrank_dpm.stages.refiner import crop_around
 
 DIRECTIONS = [
     (round(math.cos(angle), 4), round(math.sin(angle), 4))
@@ -168,3 +171,68 @@ def nms(boxes, overlap):
         if not any(covers(boxes[better], box) for better in kept):
             kept.append(index)
     return kept
+
+
+def box_iou(one, other):
+    width = max(min(one[2], other[2]) - max(one[0], other[0]), 0)
+    common = width * max(min(one[3], other[3]) - max(one[1], other[1]), 0)
+    return common / (sum((b[2] - b[0]) * (b[3] - b[1]) for b in (one, other)) - common)
+
+
+def lowest_score(context, threshold):
+    """What the greatest gain would raise to the threshold."""
+    return threshold if context is None else -1.1 + (threshold + 1.1) / context.most_gain
+
+
+def refined_box(box, image, model, hog):
+    cells = hog(crop_around(image, np.array(box)), features=model.features).ravel()
+    moved = []
+    for side, (*weights, constant) in enumerate(model.box_refiner.tolist()):
+        move = min(max(float(np.dot(weights, cells)) + constant, -0.3), 0.3)
+        at = box[side] + move * (box[2 + side % 2] - box[side % 2])
+        moved.append(min(max(at, 0), image.shape[1 - side % 2]))
+    return moved if moved[2] - moved[0] >= 1 and moved[3] - moved[1] >= 1 else box
+
+
+def score_in_context(score, box, best_scores, models, context, image_shape):
+    inputs = []
+    for label in context.labels:
+        baseline = next(each.context.baseline for each in models if each.label == label)
+        ratio = (max(best_scores.get(label, baseline), baseline) + 1.1) / (baseline + 1.1)
+        inputs.append(math.tanh(math.log(ratio)))
+    x1, y1, x2, y2 = (at / image_shape[1 - side % 2] for side, at in enumerate(box))
+    size = math.sqrt((x2 - x1) * (y2 - y1))
+    place = [y1 + y2 - 1, 2 * y2 - 1, abs(x1 + x2 - 1), 2 * size - 1]
+    gain = math.exp(np.dot([*inputs, *place, *(each**2 for each in place), 1], context.weights))
+    return -1.1 + min(max(gain, context.least_gain), context.most_gain) * (score + 1.1)
+
+
+def after_stages(found, image, models, overlap, hog):
+    """The box refiner, context rescoring and rivals, one detection at a time."""
+    boxes, scores = found.boxes.tolist(), found.scores.tolist()
+    owners, rows = [models[index] for index in found.class_ids], []
+    for model in models:
+        own = [row for row in range(len(found)) if owners[row] is model]
+        if model.box_refiner is not None:
+            for row in own:
+                boxes[row] = refined_box(boxes[row], image, model, hog)
+            own = [own[index] for index in nms([boxes[row] for row in own], overlap)]
+        rows += own
+
+    best = {owners[row].label: scores[row] for row in sorted(rows, key=scores.__getitem__)}
+    for row in rows:
+        if context := owners[row].context:
+            scores[row] = score_in_context(
+                scores[row], boxes[row], best, models, context, image.shape
+            )
+
+    kept = []
+    for row in sorted(rows, key=lambda row: -scores[row]):
+        if not any(
+            owners[other].label in owners[row].rivals
+            and scores[other] > owners[other].operating_point
+            and box_iou(boxes[row], boxes[other]) >= 0.5
+            for other in kept
+        ):
+            kept.append(row)
+    return replace(found, boxes=np.float32(boxes), scores=np.float32(scores))[kept]

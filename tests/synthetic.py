@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from lowrank_dpm.channels import COLOUR_CHANNELS
 from lowrank_dpm.engine import Detections
 from lowrank_dpm.model import CHANNELS, Cascade, Component, ComponentCascade, Context, Model
 from lowrank_dpm.model.cascade import open_stages
-from lowrank_dpm.model.channels import COLOUR_CHANNELS
-from lowrank_dpm.model.structure import REFINER_CELLS
+from lowrank_dpm.stages import refiner
 
 
 def random_image(rows, columns, seed=0):
@@ -55,8 +55,8 @@ def random_model(seed=0, windows=((4, 5), (6, 3)), parts=3, part_shape=(6, 6), *
 
 def with_second_look(model, seed=0):
     """The model with colour, box voting and a box refiner."""
-    refiner = np.random.default_rng(seed).normal(0, 0.01, (4, REFINER_CELLS**2 * CHANNELS + 1))
-    return replace(model, channels=COLOUR_CHANNELS, box_voting=True, box_refiner=refiner)
+    weights = np.random.default_rng(seed).normal(0, 0.01, (4, refiner.INPUTS + 1))
+    return replace(model, channels=COLOUR_CHANNELS, box_voting=True, box_refiner=weights)
 
 
 def with_contexts(models, seed=0):

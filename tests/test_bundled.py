@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 import lowrank_dpm as dpm
+from lowrank_dpm.boxes import iou
 from lowrank_dpm.engine import SearchOptions
-from lowrank_dpm.evaluation.matching import iou
 from lowrank_dpm.model.loading import BUNDLED, bundled_names
 from recipes.drawn import drawn_images
 from tests.model_files import assert_same

@@ -15,7 +15,7 @@ import lowrank_dpm
 from lowrank_dpm.cli.app import app, run
 from lowrank_dpm.images import read_image
 from lowrank_dpm.jobs.sources import SAMPLE
-from lowrank_dpm.training import rounds
+from lowrank_dpm.training.svm import rounds
 from tests.clips import write_clip
 from tests.street import write_voc
 from tests.synthetic import random_model, with_open_cascade

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.evaluation.matching import iou
+from lowrank_dpm.boxes import iou
 
 STRIDES = (8, 16, 32)
 THRESHOLD, OVERLAP = 0.6, 0.3
@@ -41,7 +41,7 @@ class YuNet:
         waiting, kept = np.argsort(-scores), []
         while len(waiting):
             kept.append(waiting[0])
-            waiting = waiting[1:][iou(boxes[waiting[:1]], boxes[waiting[1:]])[0] <= OVERLAP]
+            waiting = waiting[1:][iou(boxes[waiting[0]], boxes[waiting[1:]]) <= OVERLAP]
         return Faces(boxes[kept], scores[kept])
 
 

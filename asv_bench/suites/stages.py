@@ -28,7 +28,7 @@ class Features(_Stage):
         self.time_pyramid(backend)
 
     def time_hog(self, backend: str) -> None:
-        self.result = self.engine.hog(self.pixels, 8)
+        self.result = self.engine.backend.hog(self.pixels, 8)
         synchronize(backend)
 
     def time_pyramid(self, backend: str) -> None:
@@ -45,12 +45,12 @@ class Searches(_Stage):
 
     def setup(self, backend: str, search: str) -> None:
         self.prepare(backend, search)
-        self.engine.search(self.engine.prepare(self.pixels), self.model.floor)
-        self.image = self.engine.prepare(self.pixels)
+        self.engine.prepare(self.pixels)[0].search(self.model.floor)
+        [self.image] = self.engine.prepare(self.pixels)
         synchronize(backend)
 
     def time_search(self, backend: str, search: str) -> None:
-        self.engine.search(self.image, self.model.floor)
+        self.image.search(self.model.floor)
 
 
 class Boxes(_Stage):
@@ -58,14 +58,15 @@ class Boxes(_Stage):
 
     def setup(self, backend: str) -> None:
         self.prepare(backend)
-        found = self.engine.search(self.engine.prepare(self.pixels), -np.inf)
+        found = self.engine.prepare(self.pixels)[0].search(-np.inf)
         self.found = found.ranked().where(np.arange(_BOXES))
-        boxes, _, inside = self.engine.boxes[0](self.found, self.pixels.shape[:2])
+        self.make_boxes = self.engine.backend.box_maker(self.model)
+        boxes, _, inside = self.make_boxes(self.found, self.pixels.shape[:2])
         self.boxes = boxes[inside]
         self.time_nms(backend)
 
     def time_prediction(self, backend: str) -> None:
-        self.engine.boxes[0](self.found.ranked(), self.pixels.shape[:2])
+        self.make_boxes(self.found.ranked(), self.pixels.shape[:2])
 
     def time_nms(self, backend: str) -> None:
-        self.engine.nms(self.boxes, self.model.overlap)
+        self.engine.backend.nms(self.boxes, self.model.overlap)

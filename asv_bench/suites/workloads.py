@@ -5,7 +5,7 @@ from PIL import Image, ImageOps
 
 import lowrank_dpm as dpm
 from lowrank_dpm.backend import Backend, get_backend
-from lowrank_dpm.engine.options import FAST_SEARCHES
+from lowrank_dpm.engine import FAST_SEARCHES
 from lowrank_dpm.images import list_images, read_image
 from lowrank_dpm.model.loading import BUNDLED
 

@@ -1,6 +1,7 @@
 """The numbers that kernels and launch code share. Each is a `constexpr` in every CUDA source."""
 
-from lowrank_dpm.engine import VOTING_OVERLAP, VOTING_SHARPNESS, cascade, features, refinement
+from lowrank_dpm.boxes.nms import VOTING_OVERLAP, VOTING_SHARPNESS
+from lowrank_dpm.engine import cascade, coarse_to_fine, features
 from lowrank_dpm.model import CHANNELS, MAX_PART_SIDE, PLANES, Rule
 
 THREADS = 128
@@ -42,7 +43,7 @@ CONSTANTS: dict[str, int | float] = {
     "VOTING_SHARPNESS": VOTING_SHARPNESS,
     **{
         name: value
-        for module in (features, cascade, refinement)
+        for module in (features, cascade, coarse_to_fine)
         for name, value in vars(module).items()
         if name.isupper() and name[0] != "_" and isinstance(value, int | float)
     },

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from lowrank_dpm.engine import Search
 from lowrank_dpm.engine.cascade import quantize_parts, quantize_root
 from lowrank_dpm.model import Component, Model, on_padding
 from lowrank_dpm_cupy.constants import GROUP, ROOT_STRIDE
@@ -16,7 +17,7 @@ def upload_components(queue: Queue, model: Model, search: str) -> Buffer:
     for index, component in enumerate(model.components):
         parts = _parts(component)
         row = _full_filters(queue, component)
-        if search != "exact":
+        if Search(search).prunes:
             fields, parts["projected_scale"] = _cascade(queue, model, index, search)
             row |= fields
         rows.append(row | {"parts": queue.upload(parts)})

@@ -8,8 +8,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from lowrank_dpm.engine import Survivors, refined_steps
-from lowrank_dpm.engine.cascade import rival_span, scale_ratios
+from lowrank_dpm.engine import Search, Survivors
+from lowrank_dpm.engine.cascade import competing_span, scale_ratios
+from lowrank_dpm.engine.coarse_to_fine import refined_steps
 from lowrank_dpm.engine.features import PLANE_SCALES
 from lowrank_dpm.engine.geometry import Scan
 from lowrank_dpm.model import PLANES, Model
@@ -31,7 +32,7 @@ class DeviceModel:
 
     def __init__(self, queue: Queue, model: Model, search: str) -> None:
         self.model, self.most_parts = model, model.most_parts
-        self.is_cascade = search != "exact"
+        self.is_cascade = Search(search).prunes
         self.stages = 2 * self.most_parts + 2 if self.is_cascade else 0
         self.components = upload_components(queue, model, search)
         self._jobs: WeakKeyDictionary[Scan, Jobs] = WeakKeyDictionary()
@@ -52,7 +53,7 @@ class DeviceModel:
                 "max_displacement": model.cascade.max_displacement,
                 "ratios": queue.upload(ratios),
                 "ratio_span": len(ratios) // 2,
-                "rival_span": rival_span(model),
+                "competing_span": competing_span(model),
                 "refined_steps": refined_steps(model),
             }
 

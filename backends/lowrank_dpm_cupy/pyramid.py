@@ -75,7 +75,7 @@ def _lay_out(plan: PyramidPlan) -> PyramidTables:
         image_rows=sides[0][home],
         image_columns=sides[1][home],
         cell_size=[level.cell_size for level in plan.levels],
-        has_colour=[level.colour for level in plan.levels],
+        has_colour=[level.features for level in plan.levels],
         rows=plan.shapes[:, 0],
         columns=plan.shapes[:, 1],
     )

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from lowrank_dpm.backend import Backend
-from lowrank_dpm.engine import Detections, FlatPyramid, PortableEngine
+from lowrank_dpm.engine import FlatPyramid, PortableEngine, SearchResult
 from lowrank_dpm.engine.geometry import PyramidPlan
 from lowrank_dpm.support.arrays import Array, to_host
 from lowrank_dpm_jax.grids import capacity_for
@@ -24,24 +24,9 @@ class JaxEngine(PortableEngine):
     def runner(self) -> JitRunner:
         return self.backend.runner
 
-    def build_pyramid(self, pixels: Array, plan: PyramidPlan) -> FlatPyramid:
-        image = pixels if isinstance(pixels, jax.Array) else to_host(pixels)
-        return self.backend.pyramids(image, plan)
-
-    def search_image(self, pixels: Array) -> Detections:
+    def search(self, pixels: Array) -> SearchResult:
         with self.runner.turns:
-            return super().search_image(pixels)
-
-    def capacity(self, examples: int) -> int:
-        """Mining gives every round another number of examples, and each would be a program."""
-        return capacity_for(examples, _FEWEST_EXAMPLES)
-
-    def iterate(self, step: Any, should_continue: Any, problem: Any, state: Any) -> Any:
-        """One compiled loop. The solver's gradients are its own: there is no autodiff."""
-        with self.runner.running():
-            return jax.device_get(
-                _loop(step, should_continue, *self.runner.place((problem, state)))
-            )
+            return super().search(pixels)
 
 
 @jax.jit(static_argnums=(0, 1))
@@ -61,6 +46,21 @@ class JaxBackend(Backend):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return create_backend, ()
+
+    def build_pyramid(self, pixels: Array, plan: PyramidPlan) -> FlatPyramid:
+        image = pixels if isinstance(pixels, jax.Array) else to_host(pixels)
+        return self.pyramids(image, plan)
+
+    def capacity(self, examples: int) -> int:
+        """Mining gives every round another number of examples, and each would be a program."""
+        return capacity_for(examples, _FEWEST_EXAMPLES)
+
+    def iterate(self, step: Any, should_continue: Any, problem: Any, state: Any) -> Any:
+        """One compiled loop. The solver's gradients are its own: there is no autodiff."""
+        with self.runner.running():
+            return jax.device_get(
+                _loop(step, should_continue, *self.runner.place((problem, state)))
+            )
 
     def devices(self) -> list[str]:
         return [f"{device.device_kind} ({device})" for device in local_devices()]

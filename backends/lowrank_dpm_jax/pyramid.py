@@ -43,7 +43,7 @@ def _lay_out(plan: PyramidPlan, runner: JitRunner) -> PyramidLayout:
     resize, images = lay_out_images(plan, PIXELS_PER_CELL * blocks.capacity, runner.workspace)
     cell_sizes, firsts = np.unique(sizes[order], return_index=True)
     groups = blocks.starts[[*firsts, len(sizes)]]
-    colour = np.array([level.colour for level in plan.levels], np.int64)
+    colour = np.array([level.features for level in plan.levels], np.int64)
     images = padded(np.column_stack([images, plan.shapes, colour])[order], slots)
     hog = HogLayout(blocks, images, groups, tuple(cell_sizes.tolist()), bool(colour.any()))
     levels = Grids.at(blocks.starts[np.argsort(order)], bounds)

@@ -1,14 +1,45 @@
 """The tuned CPU backend: explicit SIMD in Numba, in kernels that release the GIL."""
 
+from typing import Any
+
 import numpy as np
 
 from lowrank_dpm.backend import Backend
+from lowrank_dpm.engine.features.hog import grid_side
+from lowrank_dpm.engine.geometry import PyramidPlan
+from lowrank_dpm.model import CHANNELS, Features
+from lowrank_dpm.support.arrays import Array
+from lowrank_dpm_numpy.boxes import TunedBoxMaker
 from lowrank_dpm_numpy.engine import NumpyEngine
+from lowrank_dpm_numpy.memory import Pool
+from lowrank_dpm_numpy.nms import suppressors
+from lowrank_dpm_numpy.pyramid import PackedPyramid, contiguous
+from lowrank_dpm_numpy.windows import whole_levels
 
 
 class NumpyBackend(Backend):
-    engine = NumpyEngine
+    engine, box_maker = NumpyEngine, TunedBoxMaker
+
+    def __init__(self) -> None:
+        super().__init__(np)
+        self._pools = Pool(), Pool()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return create_backend, ()
+
+    def build_pyramid(self, pixels: Array, plan: PyramidPlan) -> PackedPyramid:
+        return PackedPyramid(contiguous(pixels), whole_levels(plan, 1), None, 1, self._pools)
+
+    def hog(self, pixels: Array, cell_size: int, features: Features = Features.HOG) -> np.ndarray:
+        """The kernels take no level without cells."""
+        shape = [max(grid_side(side, cell_size) - 2, 0) for side in pixels.shape[:2]]
+        if not all(shape):
+            return np.zeros((*shape, CHANNELS), np.float32)
+        return super().hog(pixels, cell_size, features)
+
+    def suppressors(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
+        return suppressors(sorted_boxes, overlap)
 
 
 def create_backend() -> Backend:
-    return NumpyBackend(np)
+    return NumpyBackend()

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from lowrank_dpm.engine import Candidates, Survivors, Trace
-from lowrank_dpm.engine.cascade import quantize_parts, quantize_root, rival_span, scale_ratios
+from lowrank_dpm.engine.cascade import competing_span, quantize_parts, quantize_root, scale_ratios
 from lowrank_dpm.engine.geometry import Hypotheses, Scan
 from lowrank_dpm.model import Model, Rule
 from lowrank_dpm.parallel.threads import map_all
@@ -323,7 +323,7 @@ def _arrange(model: Model, index: int) -> _StageFilters:
         arrange_root(quantize_root(cascade)),
         arrange_projected(quantized, component.deformations, component.anchors),
         arrange_full(component, model.padding, model.cascade.max_displacement),
-        Geometry(component.window, scale_ratios(model), rival_span(model)),
+        Geometry(component.window, scale_ratios(model), competing_span(model)),
         aligned(cascade.order, np.int64),
         index,
         model.most_parts,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.engine.features import CAP, ENERGY_FLOOR, HALF_TURN, ORIENTATIONS, TEXTURE_WEIGHT
+from lowrank_dpm.engine.features import CAP, ENERGY_EPSILON, HALF_TURN, ORIENTATIONS, TEXTURE_WEIGHT
 from lowrank_dpm.model import CHANNELS, TRUNCATION
 from lowrank_dpm_numpy.colour import COLOUR_SCRATCH_SIZE, colour_planes
 from lowrank_dpm_numpy.gradient import Gradients, compute_gradients, row_start
@@ -259,7 +259,7 @@ def _finish_run_row(
     for x in range(0, grid.columns + 1, LANES):
         block = load(older_energy + x, LANES) + load(energy + x, LANES)
         block += load(older_energy + x + 1, LANES) + load(energy + x + 1, LANES)
-        store(below + x, splat(np.float32(0.5), LANES) / sqrt(block + ENERGY_FLOOR))
+        store(below + x, splat(np.float32(0.5), LANES) / sqrt(block + ENERGY_EPSILON))
     if done < 3:
         return
     y, outside = run_row - 3 - grid.top, (TILE_ROWS - 1) * grid.stride

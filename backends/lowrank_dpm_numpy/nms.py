@@ -39,7 +39,7 @@ def _nms(
 
 
 def suppressors(boxes: np.ndarray, overlap: float) -> np.ndarray:
-    """As `lowrank_dpm.engine.boxes.suppressors`."""
+    """As `lowrank_dpm.boxes.nms.suppressors`."""
     boxes = np.array(boxes, np.float64, order="C")
     spans = (boxes - boxes.min(initial=0)).astype(np.int64) // _BUCKET
     columns, rows = spans[:, 2:].max(axis=0, initial=0) + 1

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.engine.cascade import NEIGHBORHOOD_RADIUS, RATIO_BITS, RIVAL_RADIUS
+from lowrank_dpm.engine.cascade import COMPETING_RADIUS, NEIGHBORHOOD_RADIUS, RATIO_BITS
 from lowrank_dpm.model import Rule
 from lowrank_dpm_numpy.jit import inline, routine
 from lowrank_dpm_numpy.memory import fill
@@ -42,7 +42,7 @@ _RUN = 16
 
 
 class Geometry(NamedTuple):
-    """What matches positions across scales: see `scale_ratios` and `rival_span`."""
+    """What matches positions across scales: see `scale_ratios` and `competing_span`."""
 
     window: tuple[int, int]
     ratios: np.ndarray
@@ -122,7 +122,7 @@ def _count_across_scales(
             middle = alive.maps + map_index(other, row, column)
             if rule == SCALE:
                 violates = _trails(
-                    score_of(survivor), middle, other.stride, RIVAL_RADIUS, np.float32(0)
+                    score_of(survivor), middle, other.stride, COMPETING_RADIUS, np.float32(0)
                 )
             else:
                 violates = _any_under(middle, other.stride, span - abs(offset), threshold)

@@ -8,6 +8,7 @@ import numpy as np
 from lowrank_dpm.engine.geometry import Grids, Maps
 from lowrank_dpm.model import CHANNELS, PADDING_CELL, PLANES
 from lowrank_dpm.parallel.threads import map_all
+from lowrank_dpm.support.arrays import Array, to_host
 from lowrank_dpm_numpy.gradient import Gradients, gradient_stride
 from lowrank_dpm_numpy.hog import Outputs, compute_levels, hog_scratch_size
 from lowrank_dpm_numpy.jit import inline, kernel
@@ -151,3 +152,9 @@ class PackedPyramid:
     def levels(self) -> list[np.ndarray]:
         cells = self.on_host()
         return [cells.crop(index, row[:2]) + PADDING_CELL for index, row in enumerate(self.table)]
+
+
+def contiguous(pixels: Array) -> np.ndarray:
+    """Kernels only read it. One that is marked read-only would compile them again."""
+    image = np.ascontiguousarray(to_host(pixels))
+    return image if image.flags.writeable else image.copy()

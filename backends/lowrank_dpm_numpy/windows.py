@@ -5,6 +5,7 @@ A window of an image or a level holds exactly the values that the whole would ha
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -73,7 +74,7 @@ def plan_windows(
             in_planes, projected = _place(projected, rows, columns, *[PROJECTED_MARGIN] * 2)
             cells += FEATURE_SLACK
             level = plan.levels[index]
-            whole = level.cell_size, level.colour, *plan.shapes[index].tolist()
+            whole = level.cell_size, level.features, *plan.shapes[index].tolist()
             levels.append((rows, columns, origin, in_planes, top, left, *whole))
         for chain, by_depth in by_chain.items():
             if threads == 1:
@@ -170,3 +171,15 @@ def _tasks(
     return [
         (*job, band, bands[job[1]]) for job in resizing + features for band in range(bands[job[1]])
     ], bands
+
+
+_whole: WeakKeyDictionary[PyramidPlan, dict[int, WindowPlan]] = WeakKeyDictionary()
+
+
+def whole_levels(plan: PyramidPlan, threads: int) -> WindowPlan:
+    """The windows that are all of each level. They are kept for as long as the plan lives."""
+    if threads not in (known := _whole.setdefault(plan, {})):
+        shapes = enumerate(plan.shapes.tolist())
+        whole = {index: (0, rows, 0, columns) for index, (rows, columns) in shapes}
+        known[threads] = plan_windows(plan, [whole], threads)
+    return known[threads]

@@ -70,6 +70,8 @@ def print_installation() -> None:
 
 
 def print_model(model: "Model") -> None:
+    from lowrank_dpm.stages import STAGES
+
     settings = {
         "label": model.label,
         "smallest object": f"{model.min_size:.0f} pixels high; --min-size finds smaller ones",
@@ -78,11 +80,9 @@ def print_model(model: "Model") -> None:
         "calibrated": _calibration_state(model),
         "overlap": f"{model.overlap:g}",
         "box voting": "yes" if model.box_voting else "no",
-        "box refiner": "no" if model.box_refiner is None else "yes",
         "colour": "yes" if model.colour else "no",
         "weights for grey images": "yes" if model.grey else "no",
-        "rivals": ", ".join(model.rivals) or "none",
-        "context rescoring": "when all its labels run" if model.context else "no",
+        **{stage.name.replace("_", " "): stage.in_words(model) for stage in STAGES},
         "cell size": counted(model.cell_size, "pixel"),
         "levels per octave": model.levels_per_octave,
         "extra octave": "yes" if model.extra_octave else "no",

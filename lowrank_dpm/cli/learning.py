@@ -76,7 +76,7 @@ def train(
     settings = _settings(locals(), "data", "split", "label", "scheduler")
     from lowrank_dpm.datasets import TRAINING_SPLITS
     from lowrank_dpm.jobs.models import check_model_output
-    from lowrank_dpm.training.labels import joined
+    from lowrank_dpm.training.data.labels import joined
 
     check_model_output(output, data, force)
     dataset = joined([dpm.load_dataset(path, split, prefer=TRAINING_SPLITS) for path in data])

@@ -1,5 +1,3 @@
 """The detector: images in, detections out."""
 
 from lowrank_dpm.detector.detector import Detector, hog
-
-__all__ = ["Detector", "hog"]

@@ -1,32 +1,39 @@
-"""Checks a user's arguments, reads the images, and calls an engine."""
+"""The detector. `Detector.detect` shows the five steps from an image to its objects."""
 
-import copy
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import groupby
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from array_api_compat import is_array_api_obj
 from PIL import Image
 
 from lowrank_dpm.backend import Backend, get_backend
-from lowrank_dpm.engine import Detections, Pending, SearchOptions
-from lowrank_dpm.engine.base import hold
-from lowrank_dpm.images import MAX_PIXELS, ImageError, ImageSource, as_image
+from lowrank_dpm.boxes import Detections
+from lowrank_dpm.detector.many import Pending, in_batches, on_threads
+from lowrank_dpm.detector.monochrome import is_monochrome
+from lowrank_dpm.detector.thorough import CUT_TOWARDS_FLOOR, ThoroughSearch
+from lowrank_dpm.detector.variant import Variant
+from lowrank_dpm.engine import SearchOptions, SearchResult
+from lowrank_dpm.engine.geometry import plan_passes
+from lowrank_dpm.images import MAX_PIXELS, Frame, ImageError, ImageSource, as_image
 from lowrank_dpm.model import Model
 from lowrank_dpm.model.loading import ModelSource, load_models
 from lowrank_dpm.model.model_set import with_labels
 from lowrank_dpm.parallel.executors import map_shared
-from lowrank_dpm.support.arrays import Array
+from lowrank_dpm.parallel.threads import noting
+from lowrank_dpm.support.arrays import Array, to_host
 from lowrank_dpm.support.checks import check_number
 from lowrank_dpm.support.errors import InputError, MissingExtraError
 
 _MOST_CHANNELS = 4
-_HIDING_PIXELS = 12_000_000
 
 
 class Detector:
@@ -75,17 +82,49 @@ class Detector:
             models = with_labels(models, [labels] if isinstance(labels, str) else labels)
         if not models:
             raise InputError("a detector needs at least one model")
-        self.models = tuple(models)
-        self._compile(get_backend(backend), options)
+        self._compile(models, get_backend(backend), options)
 
-    def _compile(self, backend: Backend, options: SearchOptions) -> None:
-        self.options, self._engine = options, backend.compile(self.models, options)
-        self.searches = self._engine.searches
+    def detect(self, image: ImageSource) -> Detections:
+        """The objects in an image, given as a path, a PIL image or an RGB array."""
+        pixels = self._read(image)
+        variant = self._variant_for(pixels)
+        candidates = variant.engine.search(pixels)
+        found = variant.boxes(candidates)
+        return variant.stages(found, pixels)
 
-    def _with(self, **changes: Any) -> "Detector":
-        changed = copy.copy(self)
-        changed._compile(self._engine.backend, replace(self.options, **changes))
-        return changed
+    def _read(self, image: ImageSource) -> Array:
+        name = image if isinstance(image, str | PathLike) else "the image"
+        return as_image(image, partial(self._check_size, str(name)))
+
+    def _variant_for(self, pixels: Array) -> Variant:
+        has_choice = any(model.grey for model in self.models)
+        return self._for_grey if has_choice and is_monochrome(pixels) else self._usual
+
+    @cached_property
+    def _for_grey(self) -> Variant:
+        return Variant(
+            self._backend, [model.for_grey() for model in self.models], self._usual.engine.options
+        )
+
+    def _compile(self, models: Sequence[Model], backend: Backend, options: SearchOptions) -> None:
+        self.models, self._backend, self.options = tuple(models), backend, options
+        for model in models:  # That variant is compiled when it is needed, but refused at once.
+            options.search_for(model.for_grey())
+        self._usual = Variant(backend, models, options)
+        self.searches = tuple(search.value for search in self._usual.engine.searches)
+        self._zoom, self._in_batches = self._usual.zoom, backend.works_in_batches
+
+    @classmethod
+    def _of(cls, models: Sequence[Model], backend: Backend, options: SearchOptions) -> Self:
+        detector = cls.__new__(cls)
+        detector._compile(models, backend, options)
+        return detector
+
+    def _with(self, **changes: Any) -> Self:
+        return self._of(self.models, self._backend, replace(self.options, **changes))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._of, (self.models, self._backend, self.options)
 
     def __repr__(self) -> str:
         pairs = zip(self.models, self.searches, strict=True)
@@ -98,20 +137,18 @@ class Detector:
     def for_hiding(self) -> "Detector":
         """A detector that misses less, at the price of time and of more false alarms.
 
-        Unless this one has a `threshold`, it lies halfway from the operating point to the floor.
-        Unless it has a `min_size`, objects of half the usual size are found too, as far as the
-        enlarged image stays within 12 megapixels.
+        It also finds objects that the frame cuts, and those of an image that lies on its side or
+        upside down. Unless this one has a `threshold`, that lies halfway from the operating point
+        to the floor. Unless it has a `min_size`, objects of half the usual size are found too.
         """
-        return self._with(towards_floor=0.5, finer_up_to=_HIDING_PIXELS)
+        return HidingDetector._of(
+            self.models, self._backend, replace(self.options, towards_floor=0.5)
+        )
 
     @property
     def labels(self) -> tuple[str, ...]:
         """The labels of the models, each once."""
         return tuple(dict.fromkeys(model.label for model in self.models))
-
-    def detect(self, image: ImageSource) -> Detections:
-        """The objects in an image, given as a path, a PIL image or an RGB array."""
-        return self._engine.detect(self._read(image))
 
     def detect_many(
         self,
@@ -144,10 +181,10 @@ class Detector:
             if on_error is None:
                 raise result
             on_error(result)
-            return self._engine.no_detections()
+            return self._usual.boxes(SearchResult((1, 1), [], [None] * len(self.models)))
 
         if executor is None:
-            results = self._engine.detect_many(map(self._pending, images))
+            results = self._detect_here(images)
         else:
             # An executor already runs a task on each core.
             worker = self._with(threads=self.options.threads or 1)
@@ -155,27 +192,52 @@ class Detector:
             results = map_shared(Detector._detect_sent, worker, sent, executor=executor)
         return (finish(result) for result in results)
 
+    def detect_frames(
+        self, frames: Iterable[Frame], *, executor: Executor | None = None, at_once: bool = False
+    ) -> Iterator[tuple[Frame, Detections]]:
+        """Each frame of one video or document, with its objects.
+
+        Args:
+            frames: In their order.
+            executor: As for `detect_many`.
+            at_once: Whether to give each result before the next frame is read, as a live source
+                needs. Reading ahead is faster.
+        """
+        if at_once:
+            return ((frame, self.detect(frame.pixels)) for frame in frames)
+        return _paired(frames, partial(self.detect_many, executor=executor))
+
     def pyramid(self, image: ImageSource) -> list[Array]:
         """The HOG levels that `detect` searches, by falling image size and rising cell size."""
         pixels = self._read(image)
-        return self._engine.engine_for(pixels).levels(pixels)
+        engine = self._variant_for(pixels).engine
+        [(plan, _)] = plan_passes(pixels.shape[:2], engine.scanners, divisible=False)
+        return engine.build_pyramid(pixels, plan).levels()
 
-    def _pending(self, image: ImageSource) -> Pending:
-        """Files are left for threads to decode. Any other source may close once it is passed."""
-        read = partial(self._try_reading, image)
-        return read if isinstance(image, str | PathLike) else read()
+    def _detect_here(self, images: Iterable[ImageSource]) -> Iterator[Detections | Exception]:
+        threads, in_batch = self._usual.engine.threads, self._in_batches
+
+        def pending(image: ImageSource) -> Pending:
+            """Files are left for threads to decode. Any other source may change once passed."""
+            if isinstance(image, str | PathLike):
+                return partial(self._try_reading, image)
+            pixels, reads_ahead = self._try_reading(image), in_batch or threads > 1
+            is_held = reads_ahead and not isinstance(pixels, Exception)
+            return self._backend.hold(pixels) if is_held else pixels
+
+        if in_batch:
+            return in_batches(map(pending, images), self._variant_for, threads)
+        return on_threads(map(pending, images), self.detect, threads, self._zoom)
 
     def _sendable(self, image: ImageSource) -> Path | Array | Exception:
-        is_path = isinstance(image, str | PathLike)
-        return Path(image).absolute() if is_path else hold(self._try_reading(image))  # type: ignore[arg-type]
+        if isinstance(image, str | PathLike):
+            return Path(image).absolute()
+        pixels = self._try_reading(image)
+        return pixels if isinstance(pixels, Exception) else to_host(pixels).copy()
 
     def _detect_sent(self, image: Path | Array | Exception) -> Detections | Exception:
         pixels = self._try_reading(image) if isinstance(image, Path) else image
-        return pixels if isinstance(pixels, Exception) else self._engine.detect(pixels)
-
-    def _read(self, image: ImageSource) -> Array:
-        name = image if isinstance(image, str | PathLike) else "the image"
-        return as_image(image, partial(self._check_size, str(name)))
+        return pixels if isinstance(pixels, Exception) else self.detect(pixels)
 
     def _try_reading(self, image: ImageSource) -> Array | Exception:
         try:
@@ -184,8 +246,7 @@ class Detector:
             return error
 
     def _check_size(self, name: str, rows: int, columns: int) -> None:
-        enlargement = self._engine.enlargement
-        if rows * columns * enlargement**2 <= MAX_PIXELS:
+        if rows * columns * self._usual.zoom**2 <= MAX_PIXELS:
             return
         size, limit = (
             f"{name}: {columns}x{rows} pixels",
@@ -194,11 +255,76 @@ class Detector:
         if rows * columns > MAX_PIXELS:
             raise ImageError(f"{size} is over {limit} at any min_size; shrink or crop the image")
         room = math.sqrt(MAX_PIXELS / (rows * columns))
-        fitting = max(scanner.min_size_for(room) for scanner in self._engine.scanners)
+        fitting = max(scanner.min_size_for(room) for scanner in self._usual.engine.scanners)
         raise ImageError(
-            f"{size}, enlarged {enlargement:.1f} times, is over {limit}; "
+            f"{size}, enlarged {self._usual.zoom:.1f} times, is over {limit}; "
             f"the smallest min_size that fits is {fitting}"
         )
+
+
+class HidingDetector(Detector):
+    """What `Detector.for_hiding` gives. It runs the five steps on several views of each image."""
+
+    def _compile(self, models: Sequence[Model], backend: Backend, options: SearchOptions) -> None:
+        super()._compile(models, backend, replace(options, threshold=None, towards_floor=0))
+        finer = [replace(model, enlargement=min(2 * model.enlargement, 64)) for model in models]
+        lowest = replace(
+            options, threshold=None, towards_floor=max(options.towards_floor, CUT_TOWARDS_FLOOR)
+        )
+        if any(options.threshold_for(model) < lowest.threshold_for(model) for model in models):
+            lowest = options
+        self._close = _ViewDetector._of(finer, backend, lowest)
+        self.searches = self._close.searches
+        self._search = ThoroughSearch(super().detect, self._close.detect, models, options, backend)
+        self.options, self._zoom, self._in_batches = options, self._close._zoom, False
+
+    def detect(self, image: ImageSource) -> Detections:
+        return self._search(to_host(self._read(image)))[0]
+
+    def detect_frames(
+        self, frames: Iterable[Frame], *, executor: Executor | None = None, at_once: bool = False
+    ) -> Iterator[tuple[Frame, Detections]]:
+        """A camera seldom turns, so only the first of a run of frames is searched at every turn."""
+        if executor is not None and not at_once:
+            yield from super().detect_frames(frames, executor=executor)
+            return
+        threads, earlier = 1 if at_once else self._usual.engine.threads, set[int]()
+        for run in map(itemgetter(1), groupby(frames, _run_of)):
+            first = next(run)
+            found, turns = self._search(self._read(first.pixels))
+            yield first, found
+            detect, earlier = partial(self._search.in_turns, sorted(turns | earlier)), turns
+            yield from _paired(
+                run, partial(on_threads, detect=detect, threads=threads, zoom=self._zoom)
+            )
+
+    def pyramid(self, image: ImageSource) -> list[Array]:
+        return self._close.pyramid(self._read(image))
+
+    def _check_size(self, name: str, rows: int, columns: int) -> None:
+        """Searches that can take a pyramid piece by piece may pass the limit as they enlarge."""
+        super()._check_size(name, rows, columns)
+        if any(search.compares_scales for search in self._usual.engine.searches):
+            self._close._check_size(name, rows, columns)
+
+
+class _ViewDetector(Detector):
+    def _read(self, image: ImageSource) -> Array:
+        """A view is made from an image that has been checked."""
+        return image
+
+
+def _run_of(frame: Frame) -> tuple[float, int]:
+    """Runs are shorter than the time for which `blur_video` holds a box. A page is a run."""
+    return (0, frame.number) if frame.time is None else (frame.time // 0.4, frame.number // 25)
+
+
+def _paired(
+    frames: Iterable[Frame], detect_many: Callable[[Iterable[Array]], Iterator[Any]]
+) -> Iterator[tuple[Frame, Detections]]:
+    waiting = deque[Frame]()
+    results = detect_many(frame.pixels for frame in noting(frames, waiting))
+    return ((waiting.popleft(), found) for found in results)
 
 
 def check_several(images: Any, caller: str) -> None:
@@ -223,8 +349,4 @@ def hog(image: ImageSource, cell_size: int = 8, backend: str | Backend = "numpy"
     orientations, 18 to 26 unsigned ones, 27 to 30 gradient energy, and 31 is zero.
     """
     check_number("cell_size", cell_size, 1, 64, whole=True)
-    return (
-        get_backend(backend)
-        .compile([], SearchOptions(threads=1))
-        .hog(as_image(image), int(cell_size))
-    )
+    return get_backend(backend).hog(as_image(image), int(cell_size))

@@ -2,5 +2,3 @@
 
 from lowrank_dpm.drawing.detections import draw_detections
 from lowrank_dpm.drawing.model import draw_model
-
-__all__ = ["draw_detections", "draw_model"]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from lowrank_dpm.channels import HALF_TURN
 from lowrank_dpm.model import Component
-from lowrank_dpm.model.channels import HALF_TURN
 
 PART_CELL = 12
 """Pixels per cell of a part. A root's cells have twice as many."""

@@ -1,12 +1,13 @@
-"""The hypotheses that scored over the threshold, and the traces of others."""
+"""What a search gives: the hypotheses over the threshold, and how the others were pruned."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from lowrank_dpm.engine.geometry import Hypotheses, Scan
-from lowrank_dpm.model import Model
+from lowrank_dpm.model import Model, Rule
 
 
 class Candidates(NamedTuple):
@@ -45,6 +46,10 @@ class Candidates(NamedTuple):
     def where(self, keep: np.ndarray) -> "Candidates":
         return Candidates(*(values[keep] for values in self))
 
+    def over(self, threshold: float) -> "Candidates":
+        is_over = self.scores > threshold
+        return self if is_over.all() else self.where(is_over)
+
     def hypotheses(self, scan: Scan) -> Hypotheses:
         return Hypotheses(np.searchsorted(scan.steps, self.steps), self.rows, self.columns)
 
@@ -56,6 +61,45 @@ class Candidates(NamedTuple):
         is_best[1:] = (places[:, 1:] != places[:, :-1]).any(axis=0)
         order = order[is_best]
         return self.where(order[np.argsort(-self.scores[order], kind="stable")])
+
+
+@dataclass(frozen=True, eq=False)
+class Survivors:
+    """How one model's cascade thinned its hypotheses, summed over the components.
+
+    Attributes:
+        entered: (stages,), the hypotheses that each stage scored.
+        pruned: (stages, rules), those that each `Rule` removed after the stage.
+    """
+
+    entered: np.ndarray
+    pruned: np.ndarray
+
+    @property
+    def left(self) -> np.ndarray:
+        """The survivors of each stage."""
+        return self.entered - self.pruned.sum(axis=1)
+
+    @staticmethod
+    def none(stages: int) -> "Survivors":
+        return Survivors(np.zeros(stages, np.int64), np.zeros((stages, len(Rule)), np.int64))
+
+    @staticmethod
+    def total(counts: Sequence["Survivors"]) -> "Survivors":
+        """The sum over several components or images."""
+        total = Survivors.none(max(len(count.entered) for count in counts))
+        for count in counts:
+            total.entered[: len(count.entered)] += count.entered
+            total.pruned[: len(count.pruned)] += count.pruned
+        return total
+
+
+class SearchResult(NamedTuple):
+    """An image's rows and columns, and by model its candidates and the counts of its cascade."""
+
+    image_shape: tuple[int, int]
+    candidates: Sequence[Candidates]
+    survivors: Sequence[Survivors | None]
 
 
 class Trace(NamedTuple):

@@ -3,15 +3,38 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
-from lowrank_dpm.engine.rescoring import lowest_needed
-from lowrank_dpm.model import CASCADES, Model
+from lowrank_dpm.model import Model
 from lowrank_dpm.support.checks import check_number
 from lowrank_dpm.support.errors import InputError
 
-COARSE_TO_FINE = "coarse_to_fine"
-FAST_SEARCHES = (*CASCADES, COARSE_TO_FINE)
-SEARCHES = ("auto", "exact", *FAST_SEARCHES)
+
+class Search(StrEnum):
+    """The ways to search an image."""
+
+    EXACT = "exact"
+    CASCADE = "cascade"
+    NEIGHBORHOOD = "neighborhood"
+    FLEX3D = "flex3d"
+    COARSE_TO_FINE = "coarse_to_fine"
+
+    @property
+    def prunes(self) -> bool:
+        return self is not Search.EXACT
+
+    @property
+    def compares_scales(self) -> bool:
+        """Whether its rules read other scales, so that it needs the whole pyramid at once."""
+        return self is Search.FLEX3D
+
+    @property
+    def refines(self) -> bool:
+        """Whether it searches most scales only around what it finds at the others."""
+        return self is Search.COARSE_TO_FINE
+
+
+FAST_SEARCHES = tuple(search.value for search in Search if search.prunes)
 
 
 @dataclass(frozen=True)
@@ -27,12 +50,10 @@ class SearchOptions:
     threads: int | None = None
     towards_floor: float = 0.0
     """How far the default threshold lies on the way from the operating point to the floor."""
-    finer_up_to: int = 0
-    """Without a `min_size`, objects of half the usual size are sought within so many pixels."""
 
     def __post_init__(self) -> None:
-        if self.search not in SEARCHES:
-            raise InputError(f"unknown search {self.search!r}: choose from {', '.join(SEARCHES)}")
+        if self.search not in (known := ("auto", *Search)):
+            raise InputError(f"unknown search {self.search!r}: choose from {', '.join(known)}")
         limits = {
             "threshold": (-math.inf, math.inf),
             "min_size": (1, 1e9),
@@ -50,7 +71,14 @@ class SearchOptions:
             if not self.components:
                 raise InputError("components is empty: name at least one, or give None for all")
 
-    def check_model(self, model: Model) -> None:
+    def default_threshold(self, model: Model) -> float:
+        return (1 - self.towards_floor) * model.operating_point + self.towards_floor * model.floor
+
+    def threshold_for(self, model: Model) -> float:
+        return self.default_threshold(model) if self.threshold is None else float(self.threshold)
+
+    def search_for(self, model: Model) -> Search:
+        """The search that a model gets. Raises if the options do not suit the model."""
         for index in self.components or ():
             check_number(
                 f"a component of {model.label!r}", index, 0, len(model.components) - 1, whole=True
@@ -60,42 +88,23 @@ class SearchOptions:
                 f"max_size {self.max_size:g} is under the {model.min_size:g} pixels at which "
                 f"{model.label!r} starts: give a min_size too"
             )
-
-    def threshold_for(self, model: Model) -> float:
-        if self.threshold is None:
-            share = self.towards_floor
-            return (1 - share) * model.operating_point + share * model.floor
-        return float(self.threshold)
-
-    def search_threshold_for(self, model: Model) -> float:
-        """Context rescoring needs lower scores too, as far as the model's cascade finds them."""
-        threshold = self.threshold_for(model)
-        if model.context is None or threshold < model.floor:
-            return threshold
-        return max(lowest_needed(model.context, threshold), model.floor)
-
-    def overlap_for(self, model: Model) -> float:
-        return model.overlap if self.overlap is None else float(self.overlap)
-
-    def search_for(self, model: Model) -> str:
-        """The search that a model gets; raises if a cascade was named that cannot serve."""
-        threshold, problem = self.threshold_for(model), None
-        if model.cascade is None:
-            problem = f"the model {model.label!r} is not calibrated"
+        cascade, threshold = model.cascade, self.threshold_for(model)
+        if self.search == "auto":
+            if cascade is None or threshold < model.floor or not cascade.saves_time:
+                return Search.EXACT
+            return Search.COARSE_TO_FINE if cascade.coarse_to_fine else Search.NEIGHBORHOOD
+        if not (search := Search(self.search)).prunes:
+            return search
+        if cascade is None:
+            cause = f"the model {model.label!r} is not calibrated"
         elif threshold < model.floor:
-            problem = (
+            cause = (
                 f"threshold {threshold:g} is under the floor of {model.label!r}, {model.floor:g}"
             )
-        refines = model.cascade is not None and model.cascade.coarse_to_fine is not None
-        if self.search == "auto":
-            if problem or model.cascade is None or not model.cascade.saves_time:
-                return "exact"
-            return COARSE_TO_FINE if refines else "neighborhood"
-        if self.search == COARSE_TO_FINE and not refines:
-            problem = problem or f"the calibration of {model.label!r} has no thresholds for it"
-        if problem and self.search != "exact":
-            raise InputError(
-                f"search {self.search!r} is impossible, as {problem}: "
-                "use 'auto', or calibrate the model"
-            )
-        return self.search
+        elif search.refines and cascade.coarse_to_fine is None:
+            cause = f"the calibration of {model.label!r} has no thresholds for it"
+        else:
+            return search
+        raise InputError(
+            f"search {search.value!r} is impossible, as {cause}: use 'auto', or calibrate the model"
+        )

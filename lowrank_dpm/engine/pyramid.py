@@ -1,7 +1,8 @@
-"""The portable feature pyramid: all its levels in one list of cells."""
+"""What a feature pyramid is; and the portable one, with all its levels in one list of cells."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -11,6 +12,16 @@ from lowrank_dpm.engine.features.resize import resize
 from lowrank_dpm.engine.geometry import Grids, Maps, PyramidPlan
 from lowrank_dpm.model import CHANNELS, PADDING_CELL
 from lowrank_dpm.support.arrays import Array, constant, to_host
+
+
+class Pyramid(Protocol):
+    """A backend's features of one image, in whatever layout suits its searches."""
+
+    def levels(self) -> list[Array]:
+        """A copy of each level of the plan, as (rows, columns, channels) arrays of the backend."""
+
+    def on_host(self) -> Maps:
+        """The levels with `PADDING_CELL` subtracted from each cell, so that padding is 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,5 +58,5 @@ def build_pyramid(image: Array, plan: PyramidPlan) -> FlatPyramid:
             scaled = resize(scaled, rows, columns)
             for index in levels:
                 level = plan.levels[index]
-                features[index] = hog(scaled, level.cell_size, level.colour)
+                features[index] = hog(scaled, level.cell_size, level.features)
     return FlatPyramid.of([features[index] for index in sorted(features)], image)

@@ -6,15 +6,3 @@ from lowrank_dpm.evaluation.metrics import METRICS
 from lowrank_dpm.evaluation.plotting import check_plot_path
 from lowrank_dpm.evaluation.report import Report
 from lowrank_dpm.evaluation.scoring import evaluate, score_detections
-
-__all__ = [
-    "METRICS",
-    "Curve",
-    "Outcome",
-    "Report",
-    "best_f1_threshold",
-    "check_plot_path",
-    "evaluate",
-    "match_detections",
-    "score_detections",
-]

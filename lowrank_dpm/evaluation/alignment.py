@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.evaluation.matching import best_overlaps
+from lowrank_dpm.boxes import best_overlaps
 
 _LOOSE_OVERLAP = 0.3  # Boxes in another style may miss the usual 0.5.
 _ROUNDS = 3

@@ -1,17 +1,12 @@
 """Deciding which of an image's detections found an object."""
 
-from collections.abc import Callable
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lowrank_dpm.boxes import MIN_OVERLAP, best_overlaps, coverage, iou
 from lowrank_dpm.datasets import Sample
-
-MIN_OVERLAP = 0.5
-"""The intersection over union of a match, and the share of a detection that a region excuses."""
-
-_PAIRS_AT_ONCE = 1 << 18
 
 
 class Outcome(IntEnum):
@@ -20,33 +15,6 @@ class Outcome(IntEnum):
     IGNORED = -1
     FALSE = 0
     HIT = 1
-
-
-def iou(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """(boxes, others) intersection over union."""
-    common = _intersections(boxes, others)
-    return _share(common, _areas(boxes)[:, None] + _areas(others) - common)
-
-
-def coverage(boxes: np.ndarray, regions: np.ndarray) -> np.ndarray:
-    """(boxes, regions), the share of each box that lies in each region."""
-    return _share(_intersections(boxes, regions), _areas(boxes)[:, None])
-
-
-def best_overlaps(
-    boxes: np.ndarray,
-    others: np.ndarray,
-    measure: Callable[[np.ndarray, np.ndarray], np.ndarray] = iou,
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each box, which of `others` overlaps it most, and by how much; 0 if there are none."""
-    nearest, overlaps = np.zeros(len(boxes), np.intp), np.zeros(len(boxes))
-    if len(others):
-        step = max(1, _PAIRS_AT_ONCE // len(others))
-        for start in range(0, len(boxes), step):
-            block = slice(start, start + step)
-            table = measure(boxes[block], others)
-            nearest[block], overlaps[block] = table.argmax(axis=1), table.max(axis=1)
-    return nearest, overlaps
 
 
 def match_detections(
@@ -94,7 +62,7 @@ def match_best_free(
     outcomes = np.where(covered >= least, Outcome.IGNORED, Outcome.FALSE).astype(np.int8)
     free = np.ones((len(least), len(objects)), bool)
     for row in np.flatnonzero(best_overlaps(boxes, objects)[1] >= least.min()):
-        overlaps = iou(boxes[row, None], objects)[0]
+        overlaps = iou(boxes[row], objects)
         fits = free & (overlaps >= least) & ~(ignore & (overlaps < covered[row]))
         # Any object that counts beats any ignored one, and among equals the last one wins.
         merits = np.where(fits, overlaps + 2 * ~ignore, 0)
@@ -108,18 +76,3 @@ def match_best_free(
 def in_regions(boxes: np.ndarray, regions: np.ndarray) -> np.ndarray:
     """Which boxes lie at least half inside one of the regions."""
     return best_overlaps(boxes, regions, coverage)[1] >= MIN_OVERLAP
-
-
-def _areas(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
-
-
-def _intersections(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
-    low = np.maximum(boxes[:, None, :2], others[:, :2])
-    high = np.minimum(boxes[:, None, 2:], others[:, 2:])
-    sides = np.maximum(high - low, 0)
-    return sides[..., 0] * sides[..., 1]
-
-
-def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return np.divide(part, whole, out=np.zeros(part.shape), where=whole > 0)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowrank_dpm.boxes import MIN_OVERLAP
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.evaluation.curve import Curve
-from lowrank_dpm.evaluation.matching import MIN_OVERLAP, match_best_free, match_detections
+from lowrank_dpm.evaluation.matching import match_best_free, match_detections
 
 _CALTECH_MIN_OBJECT_HEIGHT = 50
 _CALTECH_MIN_DETECTION_HEIGHT = 40

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowrank_dpm.boxes import MIN_OVERLAP, best_overlaps, iou
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.evaluation.curve import Curve, best_f1_threshold
-from lowrank_dpm.evaluation.matching import MIN_OVERLAP, Outcome, best_overlaps, iou
+from lowrank_dpm.evaluation.matching import Outcome
 from lowrank_dpm.evaluation.metrics import Verdict
 
 
@@ -60,7 +61,7 @@ def find_mistakes(sample: Sample, label: str, verdict: Verdict, threshold: float
     if not (len(wanted) or (outcomes == Outcome.FALSE).any()):
         return []
     missed = np.ones(len(wanted), bool)
-    for overlaps in iou(boxes[outcomes == Outcome.HIT], wanted):
+    for overlaps in iou(boxes[outcomes == Outcome.HIT, None], wanted):
         missed[np.where(missed, overlaps, -1).argmax()] = False
     mistakes = [Mistake(label, tuple(box)) for box in wanted[missed].tolist()]
     false, others = outcomes == Outcome.FALSE, sample.where(sample.labels != label)

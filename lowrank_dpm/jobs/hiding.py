@@ -13,12 +13,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from lowrank_dpm.boxes import best_overlaps
 from lowrank_dpm.detector import Detector
 from lowrank_dpm.engine import Detections
-from lowrank_dpm.evaluation.matching import best_overlaps
 from lowrank_dpm.images import Frame, ImageSource, read_as_shown
 from lowrank_dpm.jobs.crops import covered_pixels
-from lowrank_dpm.parallel.threads import noting
 from lowrank_dpm.support.checks import check_number
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.video import Video, write_video
@@ -64,7 +63,6 @@ def blur_video(path: str | PathLike[str], output: str | PathLike[str], detector:
     """
     if Path(output).exists() and os.path.lexists(path) and Path(output).samefile(path):
         raise InputError(f"writing {output} would overwrite the video; choose another name")
-    waiting = deque[tuple[int, Frame]]()
     with ExitStack() as stack:
         main = stack.enter_context(Video(path, track=0))
         tracks = [main, *(stack.enter_context(Video(path, track=n)) for n in range(1, main.tracks))]
@@ -73,10 +71,8 @@ def blur_video(path: str | PathLike[str], output: str | PathLike[str], detector:
         blur = [
             stack.enter_context(blurring_frames(partial(add, track=n))) for n in range(len(tracks))
         ]
-        numbered = (zip(repeat(n), track) for n, track in enumerate(tracks))
-        frames = noting(heapq.merge(*numbered, key=lambda each: each[1].time or 0), waiting)
-        for found in detector.detect_many(frame.pixels for _, frame in frames):
-            track, frame = waiting.popleft()
+        searched = (zip(repeat(n), detector.detect_frames(track)) for n, track in enumerate(tracks))
+        for track, (frame, found) in heapq.merge(*searched, key=lambda each: each[1][0].time or 0):
             blur[track](frame, found)
 
 

@@ -15,7 +15,7 @@ from lowrank_dpm.model.loading import load_models, model_file
 from lowrank_dpm.model.model_set import with_labels
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import AnyPath, fitted
-from lowrank_dpm.training.checkpoint import CheckpointFolder
+from lowrank_dpm.training.svm.checkpoint import CheckpointFolder
 
 logger = logging.getLogger(__name__)
 

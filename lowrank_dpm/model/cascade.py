@@ -6,9 +6,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from lowrank_dpm.model.channels import CHANNELS
-from lowrank_dpm.model.frozen import Frozen, check_known
+from lowrank_dpm.channels import CHANNELS
 from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.frozen import Frozen, check_known
 
 CASCADES = ("cascade", "neighborhood", "flex3d")
 """The papers' searches, each of which has one threshold for a rule at a stage."""
@@ -47,7 +47,7 @@ _STAGES = ("low_rank_root", "projected_part", "full_root", "full_part")
 
 
 @dataclass(frozen=True)
-class Stage(Frozen):
+class CascadeStage(Frozen):
     """One filter's term is added to the score, and then the rules prune.
 
     Attributes:
@@ -86,14 +86,14 @@ class Stage(Frozen):
         return {_RULES[name]: value for name, value in self.thresholds.get(search, {}).items()}
 
 
-def open_stages(order: Iterable[int]) -> tuple[Stage, ...]:
+def open_stages(order: Iterable[int]) -> tuple[CascadeStage, ...]:
     """The stages that take the parts in this order, and prune nothing."""
     parts = [int(part) for part in order]
     return (
-        Stage("low_rank_root"),
-        *(Stage("projected_part", part) for part in parts),
-        Stage("full_root"),
-        *(Stage("full_part", part) for part in parts),
+        CascadeStage("low_rank_root"),
+        *(CascadeStage("projected_part", part) for part in parts),
+        CascadeStage("full_root"),
+        *(CascadeStage("full_part", part) for part in parts),
     )
 
 
@@ -113,7 +113,7 @@ class ComponentCascade(Frozen):
     root_vertical: np.ndarray
     root_horizontal: np.ndarray
     root_bias: float
-    stages: tuple[Stage, ...]
+    stages: tuple[CascadeStage, ...]
 
     def __post_init__(self) -> None:
         self._freeze("root_planes", np.int64, (None,))
@@ -234,7 +234,7 @@ class Cascade(Frozen):
                 }
                 own = dict(item for item in rules.items() if item[0] in _OWN_SCORE_RULES)
                 stages.append(
-                    Stage(stage.name, stage.part, {"cascade": own, "neighborhood": rules})
+                    CascadeStage(stage.name, stage.part, {"cascade": own, "neighborhood": rules})
                 )
             components.append(replace(component, stages=tuple(stages)))
         return replace(self, components=tuple(components), coarse_to_fine=None)

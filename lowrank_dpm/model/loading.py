@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from lowrank_dpm.model.model_set import ModelSet
-from lowrank_dpm.model.npz import MAX_BYTES, read_npz
+from lowrank_dpm.model.npz import MAX_BYTES, MAX_STORED_BYTES, read_npz
 from lowrank_dpm.model.opencv import read_opencv
 from lowrank_dpm.model.structure import Model
 from lowrank_dpm.model.voc_release import read_voc_release
@@ -97,8 +97,8 @@ def _read(path: Path, only: str | None) -> Model | ModelSet:
             reader = read_opencv
         else:
             raise InputError(_why_foreign(start))
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"the file is over the limit of {MAX_BYTES >> 20} MiB for a model")
+        if path.stat().st_size > (limit := MAX_STORED_BYTES if start[:2] == b"PK" else MAX_BYTES):
+            raise InputError(f"the file is over the limit of {limit >> 20} MiB for a model")
         content = start + file.read()
     return reader(content, path.name)
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from os import PathLike
 
-from lowrank_dpm.model.frozen import Frozen
 from lowrank_dpm.model.npz import write_npz
 from lowrank_dpm.model.structure import Model
 from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.frozen import Frozen
 from lowrank_dpm.support.words import plain_words
 
 

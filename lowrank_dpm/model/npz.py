@@ -15,10 +15,10 @@ from typing import Any, TypeVar, get_args, get_type_hints
 
 import numpy as np
 
-from lowrank_dpm.model.frozen import Frozen, check_known
 from lowrank_dpm.model.migration import from_format_1
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import atomic_path
+from lowrank_dpm.support.frozen import Frozen, check_known
 
 One = TypeVar("One", bound=Frozen)
 Several = TypeVar("Several", bound=Frozen)
@@ -26,10 +26,14 @@ Several = TypeVar("Several", bound=Frozen)
 FORMAT = "lowrank-dpm"
 VERSION = 2
 MAX_BYTES = 64 << 20
-"""The limit on a model file and on what it unpacks to. A VOC model unpacks to 0.3 MiB."""
+"""The limit on what a compressed model file unpacks to. A VOC model unpacks to 0.3 MiB."""
+MAX_STORED_BYTES = 2 << 30
+"""The limit on one of our own files. The largest that training can make has 1.2 GiB."""
 
 _HEADER = "header"
 _UNIX = 3
+_MEMBER_BYTES = 512
+"""More than the headers of an array and of its entry in the archive."""
 _ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 
@@ -38,15 +42,21 @@ def write_npz(model: Frozen, path: str | PathLike[str]) -> None:
     arrays: dict[str, np.ndarray] = {}
     header = {"format": FORMAT, "version": VERSION, "model": _flatten(model, "", arrays)}
     members = {_HEADER: np.array(json.dumps(header, sort_keys=True).encode("ascii")), **arrays}
+    size = sum(array.nbytes + _MEMBER_BYTES for array in members.values())
+    if size > MAX_STORED_BYTES:
+        raise InputError(
+            f"the models are over the limit of {MAX_STORED_BYTES >> 20} MiB for a file"
+        )
+    # Weights hardly shrink, and a large file that is not compressed cannot hide a larger one.
+    compression = zipfile.ZIP_DEFLATED if size <= MAX_BYTES else zipfile.ZIP_STORED
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, array in members.items():
             # Unlike `np.savez`, record nothing about this machine or the time.
             entry = zipfile.ZipInfo(f"{name}.npy")
-            entry.compress_type, entry.create_system = zipfile.ZIP_DEFLATED, _UNIX
+            entry.compress_type, entry.create_system = compression, _UNIX
             entry.external_attr = 0o644 << 16
             with archive.open(entry, "w") as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
-        _check_unpacked_size(archive)
 
 
 def read_npz(
@@ -61,7 +71,7 @@ def read_npz(
     except _ARCHIVE_ERRORS as error:
         raise _damaged(error) from error
     with archive:
-        _check_unpacked_size(archive)
+        _check_unpacked_size(archive, len(content))
         header, prefix = _read_header(archive), ""
         if only is not None:
             index = [each["label"] for each in header["model"]["models"]].index(only)
@@ -164,12 +174,12 @@ def _read_array(archive: zipfile.ZipFile, member: str, kinds: str) -> np.ndarray
     return array
 
 
-def _check_unpacked_size(archive: zipfile.ZipFile) -> None:
+def _check_unpacked_size(archive: zipfile.ZipFile, stored: int) -> None:
     size = sum(entry.file_size for entry in archive.infolist())
-    if size > MAX_BYTES:
+    if size > max(MAX_BYTES, stored):
         raise InputError(
             f"the file unpacks to {size >> 20} MiB, over the limit of {MAX_BYTES >> 20} MiB "
-            "for a model"
+            "for a compressed model"
         )
 
 

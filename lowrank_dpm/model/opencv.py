@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import numpy as np
 
-from lowrank_dpm.model.channels import CHANNELS
+from lowrank_dpm.channels import CHANNELS
 from lowrank_dpm.model.structure import Component, Model
 from lowrank_dpm.support.errors import InputError
 

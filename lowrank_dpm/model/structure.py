@@ -1,24 +1,23 @@
 """A mixture of star-shaped deformable part models."""
 
 import json
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, make_dataclass, replace
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lowrank_dpm.channels import CHANNELS, COLOUR_CHANNELS, HOG_CHANNELS, Features
 from lowrank_dpm.model.cascade import Cascade
-from lowrank_dpm.model.channels import CHANNELS, COLOUR_CHANNELS, HOG_CHANNELS
-from lowrank_dpm.model.context import Context
-from lowrank_dpm.model.frozen import Frozen, check_known
 from lowrank_dpm.model.npz import write_npz
-from lowrank_dpm.model.scores import DEFAULT_FLOOR, MAX_SCORE
+from lowrank_dpm.scores import DEFAULT_FLOOR, MAX_SCORE
+from lowrank_dpm.stages import STAGES, Stage
 from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.frozen import Frozen, check_known
 
 MAX_PART_SIDE = 8
 MAX_ROOT_SIDE = 64
-REFINER_CELLS = 6
-"""The side of the features that a box refiner sees."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,25 +69,53 @@ class Component(Frozen):
         return self.root.shape[0], self.root.shape[1]
 
 
+def _with_records(stages: Sequence[type[Stage]]) -> type:
+    """A base class that has a field for the record of each of these stages."""
+
+    def check_records(self: Frozen) -> None:
+        for stage in stages:
+            if (record := getattr(self, stage.name)) is not None:
+                self._set(stage.name, stage.checked(record))
+
+    return make_dataclass(
+        "StageRecords",
+        [(stage.name, stage.record_type, stage.no_record) for stage in stages],
+        bases=(Frozen,),
+        namespace={"__post_init__": check_records},
+        frozen=True,
+        eq=False,
+        kw_only=True,
+    )
+
+
+if TYPE_CHECKING:
+    _AllRecords = Frozen
+    _RecordsOfWeights = Frozen
+else:
+    _AllRecords = _with_records(STAGES)
+    _RecordsOfWeights = _with_records([stage for stage in STAGES if not stage.joins_labels])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class GreyWeights(Frozen):
-    """The fields of a `Model` that take the place of its own on a grey image. They weigh HOG."""
+class GreyWeights(_RecordsOfWeights):
+    """The fields in which a model's variant for grey images differs from the model."""
 
     components: tuple[Component, ...]
     padding: tuple[int, int]
     cascade: Cascade | None = None
-    box_refiner: np.ndarray | None = None
 
     @staticmethod
     def of(model: "Model") -> "GreyWeights":
         if model.colour:
             raise InputError(f"{model.label!r} sees colour, so its weights are not for grey images")
-        return GreyWeights(model.components, model.padding, model.cascade, model.box_refiner)
+        return GreyWeights(**{each.name: getattr(model, each.name) for each in fields(GreyWeights)})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Frozen):
+class Model(_AllRecords):
     """An immutable detector of one class. `dataclasses.replace` makes a changed copy.
+
+    Each stage in `lowrank_dpm.stages` adds a field for its record, such as the last three here.
 
     Attributes:
         label: The class name.
@@ -105,12 +132,12 @@ class Model(Frozen):
         provenance: JSON values that record the model's source, data and settings.
         channels: The name of each feature channel of the filters.
         box_voting: Whether a detection's box is averaged with those that NMS dropped for it.
+        grey: What a colour model uses on grey images, or None if it uses its own weights there too.
         box_refiner: (4, features + 1) or None. Rows move x1, y1, x2 and y2 after NMS; columns weigh
             the features of a crop around the box, and then a constant.
         rivals: The labels that never cover the same object as this one. In one detector, a box is
             dropped if a rival scores higher on it, and over the rival's operating point.
         context: How the other labels' detections and a box's place change its score, or None.
-        grey: What a colour model uses on grey images, or None if it uses its own weights there too.
     """
 
     label: str
@@ -127,12 +154,10 @@ class Model(Frozen):
     provenance: dict[str, Any] = field(default_factory=dict)
     channels: tuple[str, ...] = HOG_CHANNELS
     box_voting: bool = False
-    box_refiner: np.ndarray | None = None
-    rivals: tuple[str, ...] = ()
-    context: Context | None = None
     grey: GreyWeights | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._set("label", str(self.label))
         self._set("components", tuple(self.components))
         self._set("padding", tuple(int(side) for side in self.padding))
@@ -143,9 +168,6 @@ class Model(Frozen):
         if self.channels not in (HOG_CHANNELS, COLOUR_CHANNELS):
             raise InputError(f"channels are {self.channels}, expected those of HOG in order")
         self._set("box_voting", bool(self.box_voting))
-        self._set("rivals", tuple(map(str, self.rivals)))
-        if self.box_refiner is not None:
-            self._freeze("box_refiner", np.float32, (4, REFINER_CELLS**2 * CHANNELS + 1))
         self._bound("cell_size", int, 2, 64)
         self._bound("levels_per_octave", int, 1, 40)
         self._bound("overlap", float, 0, 1)
@@ -169,7 +191,7 @@ class Model(Frozen):
             self._set("grey", GreyWeights.of(self.for_grey()))
 
     def for_grey(self) -> "Model":
-        """The model that a detector runs on grey images."""
+        """The whole model that a detector chooses for a grey image."""
         if self.grey is None:
             return self
         own = {each.name: getattr(self.grey, each.name) for each in fields(self.grey)}
@@ -180,6 +202,11 @@ class Model(Frozen):
     def colour(self) -> bool:
         """Whether the filters weigh colour as well as gradients."""
         return self.channels == COLOUR_CHANNELS
+
+    @property
+    def features(self) -> Features:
+        """What the filters weigh."""
+        return Features.COLOUR if self.colour else Features.HOG
 
     @property
     def part_shape(self) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.model.channels import CHANNELS, mirrored
+from lowrank_dpm.channels import CHANNELS, Features
 from lowrank_dpm.model.mat_file import read_variable
 from lowrank_dpm.model.npz import MAX_BYTES
 from lowrank_dpm.model.structure import Component, Model
@@ -162,7 +162,7 @@ class _Grammar:
             raise InputError(f"its filters take more than the limit of {MAX_BYTES >> 20} MiB")
         if weights.shape[2:] != (CHANNELS,):
             raise InputError(f"a filter has shape {weights.shape}; HOG has {CHANNELS} channels")
-        return mirrored(weights) if self._needs_mirroring(holder) else weights
+        return Features.HOG.mirrored(weights) if self._needs_mirroring(holder) else weights
 
     def _deformation(self, holder: Any) -> np.ndarray:
         xx, x, yy, y = self._weights(holder).ravel()

@@ -1,5 +1,3 @@
 """Latent SVM training of a mixture of deformable part models."""
 
 from lowrank_dpm.training.trainer import train, train_many
-
-__all__ = ["train", "train_many"]

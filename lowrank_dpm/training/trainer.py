@@ -1,35 +1,30 @@
 """From annotated images to calibrated models."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Executor
 from os import PathLike
 from typing import Any
 
-import numpy as np
-
 from lowrank_dpm.backend import Backend
-from lowrank_dpm.calibration.basis import bases_for
-from lowrank_dpm.calibration.images import split_images
-from lowrank_dpm.calibration.one_model import calibrate_model
-from lowrank_dpm.calibration.settings import CalibrationSettings
-from lowrank_dpm.datasets import Dataset
 from lowrank_dpm.datasets.cleaning import warn_of_left_out
 from lowrank_dpm.datasets.summary import FEWEST_OBJECTS
-from lowrank_dpm.learning.workers import Workers
 from lowrank_dpm.model import Model, ModelSet
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.words import counted
-from lowrank_dpm.training.labels import DataSource, Labels, choose_labels, joined
-from lowrank_dpm.training.learning import give_up, learn_labels
-from lowrank_dpm.training.objects import ReadableImages, TrainingSet, read_images
-from lowrank_dpm.training.problem import pose_problem
+from lowrank_dpm.training.cascade.calibrating import calibrate_models
+from lowrank_dpm.training.cascade.settings import CalibrationSettings
+from lowrank_dpm.training.data.labels import DataSource, Labels, choose_labels, joined
+from lowrank_dpm.training.data.objects import ReadableImages, TrainingSet, read_images
+from lowrank_dpm.training.held_out.trials import run_trials
+from lowrank_dpm.training.held_out.tuning import tune_scores
+from lowrank_dpm.training.label_groups import give_up, learn_labels
 from lowrank_dpm.training.settings import DEFAULT_PARTS, TrainingSettings
-from lowrank_dpm.training.trials import run_trials
-from lowrank_dpm.training.tuning import tune_scores
+from lowrank_dpm.training.svm.problem import pose_problem
+from lowrank_dpm.training.workers import Workers
 
 MOST_LABELS = 100
-"""More would not fit in a model file."""
+"""So many always fit in a model file, whatever the settings."""
 
 logger = logging.getLogger("lowrank_dpm")
 
@@ -131,18 +126,21 @@ def train_many(
     with_grey = _with_grey(grey, names)
     images = read_images(dataset, workers)
     training_sets = _usable_sets(images, names)
-    colour, by_label = run_trials(training_sets, settings, workers)
+    features, by_label = run_trials(training_sets, settings, workers)
     problems = [
-        pose_problem(each, settings, colour, own)
+        pose_problem(each, settings, features, own)
         for each, own in zip(training_sets, by_label, strict=True)
     ]
-    learned = learn_labels(problems, with_grey, checkpoint, workers)
-    models = tune_scores(sorted(learned, key=lambda each: names.index(each.model.label)))
+    models = tune_scores(*learn_labels(problems, with_grey, checkpoint, workers))
     for model in models:
         if model.colour and model.label in with_grey and model.grey is None:
             logger.warning("%r was not learned for grey images: it needs its colour", model.label)
     if cascade:
-        models = list(_calibrated(models, images.data, settings.seed, workers))
+        labels = [model.label for model in models]
+        done = calibrate_models(
+            models, images.data, labels, CalibrationSettings(seed=seed), workers
+        )
+        models = [each.model for each in done]
     return ModelSet(tuple(models))
 
 
@@ -171,14 +169,3 @@ def _with_grey(grey: bool | Collection[str], labels: Sequence[str]) -> Collectio
     if unknown := [label for label in chosen if label not in labels]:
         raise InputError(f"grey names {unknown[0]!r}, which is not among the labels to learn")
     return chosen
-
-
-def _calibrated(
-    models: Sequence[Model], data: Dataset, seed: int, workers: Workers
-) -> Iterator[Model]:
-    splits = [split_images(data, model.label, np.random.default_rng(seed)) for model in models]
-    for model, split, basis in zip(
-        models, splits, bases_for(models, splits[0].fitted), strict=True
-    ):
-        own = workers.naming(model.label) if len(models) > 1 else workers
-        yield calibrate_model(model, basis, split, CalibrationSettings(seed=seed), own).model

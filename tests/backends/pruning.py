@@ -6,7 +6,7 @@ import numpy as np
 
 from lowrank_dpm.engine.cascade.rules import PRUNED, Neighbors, squares, statistic
 from lowrank_dpm.model import CHANNELS, CoarseToFine, Rule
-from tests.stages import PORTABLE, lay_out
+from tests.engines import PORTABLE, lay_out
 from tests.synthetic import with_open_cascade
 
 RULES = {

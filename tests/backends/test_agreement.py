@@ -6,7 +6,7 @@ Images come in few sizes and models in few shapes, because JAX compiles for each
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -14,12 +14,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lowrank_dpm as dpm
 from lowrank_dpm.engine import SearchOptions
-from lowrank_dpm.learning import proximal
-from lowrank_dpm.model import CASCADES, GreyWeights, Rule
+from lowrank_dpm.model import CASCADES, Features, GreyWeights, Rule
 from lowrank_dpm.support.arrays import to_host
+from lowrank_dpm.training.cascade import proximal
+from lowrank_dpm_cupy import CupyBackend
 from tests import naive
 from tests.backends.pruning import RULES, with_pruning_cascade
-from tests.stages import (
+from tests.engines import (
     ORACLE,
     PORTABLE,
     assert_same_detections,
@@ -71,6 +72,15 @@ def assert_agree(found, expected):
         assert (type(ours), ours.dtype, ours.shape) == (np.ndarray, theirs.dtype, theirs.shape)
 
 
+def by_plain_loops(search, models):
+    """The oracle's detections without any stage, and then the stages as `naive` writes them."""
+    bare = [replace(each, box_refiner=None, context=None, rivals=()) for each in models]
+    lowest = min(naive.lowest_score(each.context, THRESHOLD) for each in models)
+    found = detector(ORACLE, search, bare, threshold=lowest).detect(IMAGE)
+    found = naive.after_stages(found, IMAGE, models, 0.8, partial(ORACLE.hog, cell_size=8))
+    return found[found.scores > THRESHOLD]
+
+
 def assert_same_search(backend, of_model, search, threshold=THRESHOLD):
     plan, scan = lay_out(of_model, IMAGE.shape[:2])
     pyramid, levels = pyramids(backend, plan)
@@ -108,16 +118,21 @@ def test_hog_of_an_image_with_no_cells(backend, shape):
 @pytest.mark.parametrize(("shape", "cell_size"), [((83, 101), 8), ((83, 101), 4), ((84, 99), 8)])
 def test_colour_features(backend, shape, cell_size):
     image = random_image(*shape)
-    features = to_host(engine_of(backend).hog(image, cell_size, colour=True))
-    assert_allclose(features, PORTABLE.hog(image, cell_size, colour=True), rtol=0, atol=1e-5)
+    features = to_host(backend.hog(image, cell_size, Features.COLOUR))
+    assert_allclose(features, ORACLE.hog(image, cell_size, Features.COLOUR), rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("search", ["exact", "neighborhood"])
 def test_colour_voting_refiners_and_rivals_beside_a_plain_model(backend, search):
     plain = replace(model(), label="plain", rivals=["thing"])
     coloured = replace(with_second_look(model()), operating_point=THRESHOLD)
-    ours, oracle = (detector(each, search, [plain, coloured]) for each in (backend, ORACLE))
-    expected = oracle.detect(IMAGE)
+    ours, expected = (
+        detector(backend, search, [plain, coloured]),
+        by_plain_loops(search, [plain, coloured]),
+    )
+    assert len(expected) < len(
+        detector(ORACLE, search, [replace(plain, rivals=()), coloured]).detect(IMAGE)
+    )
     assert set(expected.labels) == {"plain", "thing"}
     assert_agree(ours.detect(IMAGE), expected)
     for found in ours.detect_many([IMAGE, IMAGE]):
@@ -137,8 +152,10 @@ def test_weights_for_grey_images(backend):
 
 def test_context_rescoring(backend):
     models = with_contexts([model(), replace(model(), label="other")])
-    ours, oracle = (detector(each, "neighborhood", models) for each in (backend, ORACLE))
-    expected = oracle.detect(IMAGE)
+    ours, expected = (
+        detector(backend, "neighborhood", models),
+        by_plain_loops("neighborhood", models),
+    )
     assert set(expected.labels) == {"other", "thing"}
     assert_agree(ours.detect(IMAGE), expected)
 
@@ -225,18 +242,18 @@ def test_nms(backend, count, overlap):
     rng = np.random.default_rng(count)
     corners = rng.integers(0, 12, (count, 2))
     boxes = np.hstack([corners, corners + rng.choice([2, 4], (count, 2))]).astype(float)
-    assert_array_equal(engine_of(backend).nms(boxes, overlap), naive.nms(boxes.tolist(), overlap))
+    assert_array_equal(backend.nms(boxes, overlap)[0], naive.nms(boxes.tolist(), overlap))
 
 
 @pytest.mark.parametrize("component", [0, 1])
 def test_the_features_under_a_candidate_give_its_score(backend, component):
     engine = backend.compile([model()], SearchOptions("exact", threads=1))
-    image, own = engine.prepare(IMAGE, [0, 2]), model().components[component]
-    found = engine.search(image, -np.inf)
+    [image], own = engine.prepare(IMAGE, [[0, 2]]), model().components[component]
+    found = image.search(-np.inf)
     found = by_position(found.where(found.components == component))
     at, placements = found.hypotheses(image.scan), found.placements[:, : len(own.parts)]
-    scores = np.tensordot(engine.features(image, component, at), own.root, 3) + own.bias
-    scores += np.tensordot(engine.features(image, component, at, placements), own.parts, 4)
+    scores = np.tensordot(image.features(component, at), own.root, 3) + own.bias
+    scores += np.tensordot(image.features(component, at, placements), own.parts, 4)
     for part, deformation in enumerate(own.deformations):
         anchors = 2 * np.array(at[1:]) + 1 + own.anchors[part, :, None]
         scores -= naive.deformation_cost(deformation, anchors, placements[:, part].T)
@@ -303,7 +320,8 @@ def test_pickled_detector(tuned, request):
 
 
 def test_solver(backend):
-    """The shim has no array library, so only a GPU puts CuPy's to this test."""
+    if isinstance(backend, CupyBackend) and backend.xp is np:
+        pytest.skip("CuPy's arrays need a GPU; the stand-in has only the kernels")
     rng = np.random.default_rng(0)
     signs = np.float32(rng.choice([-1, 1], 150))
     pattern = np.einsum("py,px->pyx", rng.normal(0, 0.4, (3, 4)), rng.normal(0, 0.4, (3, 5)))
@@ -313,7 +331,7 @@ def test_solver(backend):
     start = proximal.begin(problem, np.zeros((3, 4, 5), np.float32))
 
     def solve(on):
-        end = engine_of(on).iterate(proximal.step, proximal.should_continue, problem, start)
+        end = on.iterate(proximal.step, proximal.should_continue, problem, start)
         return proximal.true_objective(problem, end.point)
 
     expected = solve(ORACLE)

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from lowrank_dpm.engine import Candidates, SearchOptions, refinement
+from lowrank_dpm.engine import Candidates, SearchResult, coarse_to_fine
 from lowrank_dpm.engine.geometry import Scanner, scan
 from tests.backends.pruning import with_coarse_to_fine, with_pruning_cascade
 from tests.backends.test_agreement import assert_agree, detector
-from tests.stages import ORACLE, PORTABLE, lay_out
+from tests.engines import ORACLE, PORTABLE, lay_out
 from tests.synthetic import random_image, random_model
 
 IMAGE = random_image(97, 121)
@@ -66,9 +66,9 @@ def expected(threshold):
         for each in zip(*fine[:5], strict=True)
     ]
     found = Candidates.join(model(), [coarse, fine.where(np.array(reached, bool))])
-    engine = ORACLE.compile([model()], SearchOptions("exact", threshold, overlap=1))
+    select = ORACLE.box_selector(ORACLE, [replace(model(), overlap=1)])
     counts = len(strong) - len(seeds), sum(reached), len(reached) - sum(reached)
-    return engine._select([found], [None], IMAGE.shape[:2]), counts
+    return select(SearchResult(IMAGE.shape[:2], [found.over(threshold)], [None])), counts
 
 
 @pytest.mark.parametrize("threshold", [-0.9, -0.45])
@@ -90,7 +90,7 @@ def test_survivors_are_those_of_the_coarse_scales(tuned):
 
 def test_several_passes_and_runs_of_seeds_change_nothing(tuned, monkeypatch):
     monkeypatch.setattr(scan, "CELLS_PER_PASS", 1500)
-    monkeypatch.setattr(refinement, "_AT_ONCE", 3)
+    monkeypatch.setattr(coarse_to_fine, "_AT_ONCE", 3)
     search = detector(tuned, "auto", model(), threshold=-0.9, overlap=1)
     for found in (search.detect(IMAGE), *search.detect_many([IMAGE, IMAGE])):
         assert_agree(found, expected(-0.9)[0])
@@ -111,8 +111,8 @@ def test_every_scale_of_every_component_is_in_range_of_a_coarse_one(seed):
     plain = random_model(parts=0, levels_per_octave=per_octave)
     scanner = Scanner(plain, smallest, smallest * rng.uniform(1, 5))
     steps = scanner.steps(tuple(rng.integers(100, 900, 2)))
-    coarse = np.array(refinement.coarse_steps(scanner, steps))
+    coarse = np.array(coarse_to_fine.coarse_steps(scanner, steps))
     for first, last in scanner.component_steps(steps):
         own = coarse[(coarse >= first) & (coarse <= last)]
         distances = np.abs(np.arange(first, last + 1)[:, None] - own).min(axis=1)
-        assert distances.max() <= refinement.refined_steps(plain)
+        assert distances.max() <= coarse_to_fine.refined_steps(plain)

@@ -11,7 +11,7 @@ import lowrank_dpm as dpm
 from asv_bench import gpu
 from asv_bench.device.agreement import Agreement
 from asv_bench.device.floors import Rates, floor_seconds
-from tests.stages import (
+from tests.engines import (
     ORACLE,
     lay_out,
 )

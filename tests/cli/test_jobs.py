@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, ImageCms
 from pycocotools.coco import COCO
 
 import lowrank_dpm as dpm
-from lowrank_dpm.evaluation.matching import iou
+from lowrank_dpm.boxes import iou
 from lowrank_dpm.images import Frame, read_image
 from lowrank_dpm.jobs.copies import folder_name
 from lowrank_dpm.jobs.hiding import blurring_frames

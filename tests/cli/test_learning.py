@@ -8,7 +8,7 @@ import pytest
 from lowrank_dpm import calibration, load_model, training
 from lowrank_dpm.cli import learning
 from lowrank_dpm.cli.learning import calibrate, train
-from lowrank_dpm.training.checkpoint import Checkpoint
+from lowrank_dpm.training.svm.checkpoint import Checkpoint
 from tests.command import contents
 from tests.street import QUICK_TRAINING, write_voc
 

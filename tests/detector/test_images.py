@@ -10,9 +10,9 @@ import pytest
 from PIL import ExifTags, Image
 
 from lowrank_dpm import Detector
-from lowrank_dpm.evaluation.matching import iou
+from lowrank_dpm.boxes import iou
 from tests import golden
-from tests.stages import assert_same_detections
+from tests.engines import assert_same_detections
 from tests.synthetic import random_image, random_model
 
 MODEL = random_model()

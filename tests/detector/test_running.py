@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from lowrank_dpm import Detector
-from tests.stages import (
+from tests.engines import (
     assert_same_detections,
 )
 from tests.synthetic import random_image, random_model
@@ -159,3 +159,15 @@ def test_an_array_of_another_library_is_read_before_its_source_goes_on():
     buffer = array_api_strict.zeros((60, 70, 3), dtype=array_api_strict.uint8)
     for seed, found in enumerate(detector.detect_many(frames(buffer))):
         assert_same_detections(found, detector.detect(random_image(60, 70, seed)))
+
+
+@pytest.mark.parametrize("name", ["face", "pedestrian", "voc"])
+def test_a_threshold_over_the_default_only_filters(shared, name):
+    images = [shared / f"data/VOC2007/JPEGImages/{each}.jpg" for each in ("001776", "008704")]
+    usual = list(Detector(name).detect_many(images))
+    for threshold in (0.3, 1.5):
+        for found, every in zip(
+            Detector(name, threshold=threshold).detect_many(images), usual, strict=True
+        ):
+            assert_same_detections(found, every[every.scores > threshold])
+    assert name != "face" or usual[0].scores[0] > 1.5

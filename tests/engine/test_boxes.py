@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lowrank_dpm import Detector
-from lowrank_dpm.engine import Candidates, SearchOptions
-from lowrank_dpm.engine.boxes import BoxMaker, clip
-from lowrank_dpm.evaluation.matching import coverage
+from lowrank_dpm.boxes import clip, coverage
+from lowrank_dpm.engine import Candidates, SearchResult
+from lowrank_dpm.selection import BoxMaker
 from tests import golden, naive
 from tests.synthetic import random_image, random_model
 
@@ -33,13 +33,10 @@ def test_golden_window_and_part_boxes(shared, label, release):
 def replay(shared, backend, model, image, detections):
     """The backend's own boxes and NMS, after a search that returns the golden candidates."""
 
-    class Replay(backend.engine):
-        def search_passes(self, *_, **__):
-            return [[(golden.candidates(model, detections), None)]]
-
-    return Replay(backend, [model], SearchOptions(threshold=-np.inf)).detect(
-        golden.read(shared, image)
+    result = SearchResult(
+        golden.read(shared, image).shape[:2], [golden.candidates(model, detections)], [None]
     )
+    return backend.box_selector(backend, [model])(result)
 
 
 def assert_golden(found, rows):
@@ -86,13 +83,13 @@ def test_nms_against_plain_loops(cpu_engine, count, unit, overlap):
     """Corners on a coarse grid make equal boxes, touching ones, and overlaps right at the limit."""
     corners, sides = np.random.default_rng(count).integers([[[0]], [[1]]], 9, (2, count, 2))
     boxes = np.hstack([corners, corners + sides]) * float(unit)
-    assert cpu_engine.nms(boxes, overlap).tolist() == naive.nms(boxes.tolist(), overlap)
+    assert cpu_engine.backend.nms(boxes, overlap)[0].tolist() == naive.nms(boxes.tolist(), overlap)
 
 
 def test_overlap_is_a_share_of_the_worse_box(cpu_engine):
     large, small = [0.0, 0, 100, 100], [10.0, 10, 20, 20]
-    assert cpu_engine.nms(np.array([large, small]), 0.5).tolist() == [0]
-    assert cpu_engine.nms(np.array([small, large]), 0.5).tolist() == [0, 1]
+    assert cpu_engine.backend.nms(np.array([large, small]), 0.5)[0].tolist() == [0]
+    assert cpu_engine.backend.nms(np.array([small, large]), 0.5)[0].tolist() == [0, 1]
 
 
 def test_clipping_drops_boxes_with_less_than_a_pixel():
@@ -131,4 +128,4 @@ def test_many_candidates_need_little_more_memory_than_their_boxes():
 
 def test_boxes_that_leave_the_image_go_through_nms_like_any(cpu_engine):
     boxes = np.array([[-900.0, -10, 300, 40], [-800, 0, 0, 40], [400, -700, 500, -600]])
-    assert cpu_engine.nms(boxes, 0.5).tolist() == [0, 2]
+    assert cpu_engine.backend.nms(boxes, 0.5)[0].tolist() == [0, 2]

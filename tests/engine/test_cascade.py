@@ -17,7 +17,7 @@ from lowrank_dpm.engine.cascade.stages import correlate_separable, separable_tap
 from lowrank_dpm.engine.features.projection import PLANE_LIMIT, PLANE_SCALES, project
 from lowrank_dpm.model import CASCADES, PADDING_CELL, Rule
 from tests.backends.pruning import with_exact_projection
-from tests.stages import (
+from tests.engines import (
     ORACLE,
     PORTABLE,
     assert_same_detections,

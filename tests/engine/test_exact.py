@@ -6,11 +6,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lowrank_dpm import Detector
+from lowrank_dpm.boxes import iou
 from lowrank_dpm.engine import PortableEngine
-from lowrank_dpm.engine.boxes import BoxMaker
-from lowrank_dpm.evaluation.matching import iou
+from lowrank_dpm.selection import BoxMaker
 from tests import golden, naive
-from tests.stages import (
+from tests.engines import (
     PORTABLE,
     by_position,
     engine_of,
@@ -90,10 +90,10 @@ def test_the_face_model(shared, cpu_engine):
     steps, candidates = search_float_pyramid(shared, cpu_engine, model, "faces1", -0.5, [11])
     candidates = candidates.ranked()
     boxes, _, _ = BoxMaker(model)(candidates, (333, 500))
-    kept = cpu_engine.nms(boxes, 0.3)
+    kept = cpu_engine.backend.nms(boxes, 0.3)[0]
     if len(steps) == 1:
         expected = expected[2:4]
-        kept = kept[iou(boxes[kept], golden.half_open(expected)).max(axis=1) > 0.99]
+        kept = kept[iou(boxes[kept, None], golden.half_open(expected)).max(axis=1) > 0.99]
     assert_allclose(boxes[kept], golden.half_open(expected), rtol=0, atol=1e-4)
     assert_array_equal(candidates.components[kept] + 1, expected[:, 4])
     assert_allclose(candidates.scores[kept], expected[:, 5], rtol=0, atol=1e-4)

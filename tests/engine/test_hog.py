@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from lowrank_dpm import hog
 from lowrank_dpm.engine.features.hog import gradient_tables
-from lowrank_dpm.model import mirrored
+from lowrank_dpm.model import Features
 from lowrank_dpm.support.arrays import to_host
 from tests import golden, naive
 from tests.synthetic import random_image
@@ -60,7 +60,7 @@ def test_mirrored_features_are_those_of_the_mirrored_image():
     # A vertical gradient lies between two bins and never mirrors, so this image has none.
     image = random_image(48, 40) // 64 + 5 * np.arange(40, dtype=np.uint8)[:, None]
     image += (6 * (np.arange(48, dtype=np.uint8) % 8))[:, None, None]
-    assert_allclose(hog(image[:, ::-1]), mirrored(hog(image)), rtol=0, atol=1e-5)
+    assert_allclose(hog(image[:, ::-1]), Features.HOG.mirrored(hog(image)), rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("cell_size", [0, 65, 2.5, "8", None])

@@ -9,7 +9,8 @@ from lowrank_dpm.engine.features.resize import resize
 from lowrank_dpm.engine.geometry import Level, PyramidPlan
 from lowrank_dpm.support.arrays import to_host
 from tests import golden, naive
-from tests.stages import (
+from tests.engines import (
+    ORACLE,
     PORTABLE,
     lay_out,
 )
@@ -58,7 +59,7 @@ def test_the_first_octave_is_resized_from_the_original_and_later_ones_are_halved
     for (step, *_), features in zip(
         plan.levels, cpu_engine.build_pyramid(image, plan).levels(), strict=True
     ):
-        assert_allclose(to_host(features), PORTABLE.hog(images[step], 4), rtol=0, atol=1e-5)
+        assert_allclose(to_host(features), ORACLE.hog(images[step], 4), rtol=0, atol=1e-5)
 
 
 @given(st.lists(st.builds(Level, st.integers(-2, 7), st.sampled_from([2, 4])), min_size=1))

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from lowrank_dpm import Detector
 from lowrank_dpm.engine.geometry import scan as scanning
 from lowrank_dpm.engine.geometry.scan import CELLS_PER_PASS, Scanner, plan_passes
-from tests.stages import (
+from tests.engines import (
     assert_same_detections,
     lay_out,
 )

@@ -75,10 +75,11 @@ def test_a_real_ffld_model(shared):
         load_model(shared / "models/ffld/car.txt")
 
 
-def test_a_huge_file_is_not_read(tmp_path):
-    (path := tmp_path / "data.zip").write_bytes(b"PK")
-    os.truncate(path, loading.MAX_BYTES + 1)
-    with pytest.raises(ValueError, match="over the limit of 64 MiB"):
+@pytest.mark.parametrize(("start", "limit"), [(b"PK", 2048), (b"MATLAB", 64)])
+def test_a_huge_file_is_not_read(tmp_path, start, limit):
+    (path := tmp_path / "data").write_bytes(start)
+    os.truncate(path, (limit << 20) + 1)
+    with pytest.raises(ValueError, match=f"over the limit of {limit} MiB"):
         load_model(path)
 
 

@@ -1,11 +1,13 @@
-"""Files of format 1, and the detections that the release which wrote them gave."""
+"""Files of each released format, and the detections that the release which wrote them gave."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 import lowrank_dpm as dpm
 from lowrank_dpm.calibration import describe
@@ -54,6 +56,27 @@ def test_released_models(shared, name, tmp_path):
     assert_allclose(found.scores[:5], expected["scores"], rtol=0, atol=1e-4)
     assert_allclose(found.boxes[:5], expected["boxes"], rtol=0, atol=0.01)
     assert f"Calibrated {model.label!r}" in describe(model)
+
+
+@pytest.mark.parametrize("name", ["raccoon.npz", "414fe2f:lowrank_dpm/bundled/voc.npz"])
+def test_released_models_of_format_2(shared, name, tmp_path):
+    path = shared / "models/format2" / name
+    if ":" in name:
+        shown = subprocess.run(["git", "show", name], cwd=FOLDER, capture_output=True)
+        if shown.returncode:
+            pytest.skip("needs the project's history")
+        (path := tmp_path / "old.npz").write_bytes(shown.stdout)
+    (models := dpm.load_models(path)).save(tmp_path / "again.npz")
+    with np.load(path) as old, np.load(tmp_path / "again.npz") as new:
+        assert sorted(old) == sorted(new)
+        assert all(np.array_equal(old[member], new[member]) for member in old)
+    for run in json.loads((shared / "models/format2/expected.json").read_text())[name]:
+        detector = dpm.Detector(models, search="exact", threshold=run["threshold"])
+        with Image.open(shared / run["image"]) as image:
+            found = detector.detect(image.convert(run["mode"]))[:5]
+        assert found.labels.tolist() == run["labels"]
+        assert_allclose(found.scores, run["scores"], rtol=0, atol=1e-4)
+        assert_allclose(found.boxes, run["boxes"], rtol=0, atol=0.01)
 
 
 def test_a_file_names_its_stages_rules_and_channels(tmp_path):

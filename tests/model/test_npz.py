@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lowrank_dpm import load_model
+from lowrank_dpm import ModelSet, load_model
 from lowrank_dpm.model import npz
 from tests.model_files import assert_same
 from tests.synthetic import random_model, with_open_cascade
@@ -140,6 +140,14 @@ def test_the_size_limit_holds_for_reading_and_writing(tmp_path, monkeypatch):
     monkeypatch.setattr(npz, "_read_array", lambda *_, **__: pytest.fail("unpacked"))
     with pytest.raises(ValueError, match=r"unpacks to .* over the limit"):
         load_model(path)
+    monkeypatch.setattr(npz, "MAX_STORED_BYTES", 1000)
     with pytest.raises(ValueError, match="over the limit"):
         random_model().save(path)
     assert path.read_bytes() == content
+
+
+def test_a_hundred_labels_of_twelve_mirror_pairs_are_saved_and_opened(tmp_path):
+    one = random_model(windows=[(9, 8)] * 24, parts=8)
+    ModelSet([replace(one, label=f"label {k}") for k in range(100)]).save(tmp_path / "many.npz")
+    assert (tmp_path / "many.npz").stat().st_size > npz.MAX_BYTES
+    assert_same(load_model(tmp_path / "many.npz", "label 99"), replace(one, label="label 99"))

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from lowrank_dpm import load_model
-from lowrank_dpm.learning.mirroring import mirror_image
+from lowrank_dpm.model import Features
 from lowrank_dpm.model.voc_release import read_voc_release
 from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.training.mirroring import mirror_image
 from tests.model_files import assert_same, voc_struct
 from tests.synthetic import random_model
 
@@ -246,4 +247,4 @@ def test_the_authors_models(shared):
 def test_mirroring_gives_the_other_half_that_release_4_stores(shared):
     components = load_model(shared / "models/release4/car_final.mat").components
     for left, right in zip(components[::2], components[1::2], strict=True):
-        assert_same(mirror_image(left), right, ignore=["box_predictor"])
+        assert_same(mirror_image(left, Features.HOG), right, ignore=["box_predictor"])

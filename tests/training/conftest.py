@@ -1,6 +1,6 @@
 import pytest
 
-from lowrank_dpm.training import rounds
+from lowrank_dpm.training.svm import rounds
 from tests.training.scenes import first_and_last_rounds
 
 

@@ -1,11 +1,15 @@
 """Seeded images of a lopsided emblem on clutter, which a model learns in a second or two."""
 
+from types import SimpleNamespace
+
 import numpy as np
 from PIL import Image, ImageDraw
 
 import lowrank_dpm as dpm
-from lowrank_dpm.training.schedule import plan_rounds
-from tests.synthetic import random_image
+from lowrank_dpm.training.held_out.results import HeldOut
+from lowrank_dpm.training.svm.schedule import plan_rounds
+from lowrank_dpm.training.workers import Workers
+from tests.synthetic import random_image, random_model
 
 
 def emblem(width, height):
@@ -52,3 +56,9 @@ def average_precision(model, data):
 def file_bytes(model, folder):
     model.save(folder / "model.npz")
     return (folder / "model.npz").read_bytes()
+
+
+def held_out_of(label, data, found):
+    """Made-up detections in the data, by a model whose operating point is -0.5."""
+    problem = SimpleNamespace(training_set=SimpleNamespace(data=data))
+    return HeldOut(random_model(label=label, operating_point=-0.5), found, problem, Workers())

@@ -8,24 +8,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lowrank_dpm.backend import Backend
+from lowrank_dpm.boxes import clip, coverage, iou
 from lowrank_dpm.datasets import Sample
-from lowrank_dpm.engine import Candidates
-from lowrank_dpm.engine.boxes import clip
-from lowrank_dpm.evaluation.matching import coverage, iou
-from lowrank_dpm.learning.mirroring import mirror_image
-from lowrank_dpm.training import latent, mining
-from lowrank_dpm.training.box_regression import _observations
-from lowrank_dpm.training.components import assemble, blank_component, with_parts
-from lowrank_dpm.training.copies import Copies
-from lowrank_dpm.training.crops import cut_out
-from lowrank_dpm.training.examples import (
+from lowrank_dpm.engine import Candidates, PreparedImage
+from lowrank_dpm.model import Features
+from lowrank_dpm.training.data.copies import Copies
+from lowrank_dpm.training.data.crops import cut_out
+from lowrank_dpm.training.mirroring import mirror_image
+from lowrank_dpm.training.svm import latent, mining
+from lowrank_dpm.training.svm.box_predictor import _observations
+from lowrank_dpm.training.svm.components import assemble, blank_component, with_parts
+from lowrank_dpm.training.svm.examples import (
     BYTE_SCALE,
     KEY_WIDTH,
     join_examples,
     weights_of,
     with_weights,
 )
-from lowrank_dpm.training.mixture_search import mixture_searches
+from lowrank_dpm.training.svm.mixture_search import mixture_searches
 from tests.model_files import assert_same
 from tests.synthetic import random_image, random_model
 
@@ -36,16 +36,16 @@ COMPONENTS = [
 IMAGE = random_image(150, 190)
 
 
-def search_of(components, backend="numpy", colour=False):
-    model = replace(assemble(components, True, 1.0, colour), label="object")
+def search_of(components, backend="numpy", features=Features.HOG):
+    model = replace(assemble(components, True, 1.0, features), label="object")
     return mixture_searches([model], True, backend)[0]
 
 
 SEARCH = search_of(COMPONENTS)
 
 
-def scores_of(component, examples, colour):
-    weights = weights_of(component, colour)
+def scores_of(component, examples, features):
+    weights = weights_of(component, features)
     on_cells = examples.cells @ weights.cells / BYTE_SCALE
     return on_cells + examples.geometry @ weights.geometry + weights.bias
 
@@ -55,19 +55,19 @@ def one_copy(box):
     return Copies(*(np.array([value]) for value in values))
 
 
-@pytest.mark.parametrize("colour", [False, True])
+@pytest.mark.parametrize("features", Features)
 @pytest.mark.parametrize("component", range(4))
-def test_an_example_scores_what_the_search_gave_it(component, colour):
-    search = search_of(COMPONENTS, colour=colour)
-    view = search.engine.prepare(IMAGE, [-3, 4, 13])
-    candidates = search.engine.search(view, -np.inf)
+def test_an_example_scores_what_the_search_gave_it(component, features):
+    search = search_of(COMPONENTS, features=features)
+    [view] = search.engine.prepare(IMAGE, [[-3, 4, 13]])
+    candidates = view.search(-np.inf)
     candidates = candidates.where(np.flatnonzero(candidates.components == component)[::7])
     ((index, examples),) = search.examples(
         view, candidates, np.zeros((len(candidates[0]), KEY_WIDTH)), 1
     )
     assert index == component // 2 and candidates.rows.min() < 0 and examples.geometry[:, :-1].any()
     np.testing.assert_allclose(
-        scores_of(COMPONENTS[index], examples, colour), candidates.scores, atol=0.006
+        scores_of(COMPONENTS[index], examples, features), candidates.scores, atol=0.006
     )
 
 
@@ -91,9 +91,9 @@ def test_weights_are_scaled_to_voc_releases_regularisation():
         scale_prior=[-3, 3],
         bias=7,
     )
-    weights = weights_of(component)
+    weights = weights_of(component, Features.HOG)
     assert weights.norm**2 == pytest.approx(288 / 16 + 10 * 6 + 18)
-    assert_same(with_weights(blank, weights), component, atol=1e-6)
+    assert_same(with_weights(blank, weights, Features.HOG), component, atol=1e-6)
 
 
 def test_the_mirror_image_of_a_component():
@@ -103,7 +103,7 @@ def test_the_mirror_image_of_a_component():
         deformations=[[[0.5, 0.25], [2, 1]]],
         box_predictor=np.arange(1, 21).reshape(4, 5),
     )
-    other = mirror_image(component)
+    other = mirror_image(component, Features.HOG)
     # A part of 6 columns that starts at 1 of 10 ends 3 from the right.
     assert other.anchors.tolist() == [[2, 3]]
     assert other.deformations.tolist() == [[[0.5, 0.25], [2, -1]]]
@@ -130,25 +130,27 @@ def test_the_narrowed_search_finds_the_best_overlapping_placement(x, y, width, t
 
     # Every position in the crop, at every second scale.
     pixels = crops[0][0]
-    found = SEARCH.engine.search(prepare(pixels, range(0, 25, 2)), -np.inf)
+    found = prepare(pixels, [range(0, 25, 2)])[0].search(-np.inf)
     whole = SEARCH.boxes.windows(*found[:4])
     clipped = np.clip(whole, 0, 2 * pixels.shape[1::-1])
-    overlapping = iou(clipped, match.box[None])[:, 0] >= 0.7
-    visible, area = (np.prod(each[:, 2:] - each[:, :2], axis=1) for each in (clipped, whole))
+    overlapping = iou(clipped, match.box) >= 0.7
+    is_mostly_seen = coverage(whole, match.box) >= 0.4
     (score,) = match.found.scores
-    assert score >= found.scores[overlapping & (visible >= 0.4 * area)].max() - 1e-4
+    assert score >= found.scores[overlapping & is_mostly_seen].max() - 1e-4
     assert np.abs(found.scores[overlapping] - score).min() < 1e-4
     window = np.clip(SEARCH.boxes.windows(*match.found[:4]), 0, 2 * pixels.shape[1::-1])
     assert iou(window, match.box[None]) >= 0.7
 
 
 @pytest.mark.parametrize("favoured", [0, 1])
-def test_box_regression_sees_what_the_predictor_is_given(favoured):
+def test_box_regression_sees_what_the_predictor_is_given(favoured, monkeypatch):
     """Applied to the observation, a component's predictor moves the window as the detector does."""
     search, box = search_of(COMPONENTS[:1]), (40, 30, 90, 80)
-    both = search.engine.search
-    search.engine.search = lambda *given: (found := both(*given)).where(
-        found.components == favoured
+    both = PreparedImage.search
+    monkeypatch.setattr(
+        PreparedImage,
+        "search",
+        lambda *given: (found := both(*given)).where(found.components == favoured),
     )
     rule, job = latent.MatchCriteria(search), (IMAGE, one_copy(box))
     (match,), ((_, row),) = latent.best_matches(rule, *job), _observations(rule, job)
@@ -191,13 +193,13 @@ def test_near_misses_can_be_left_out_of_the_negatives():
 
 def test_a_large_image_is_mined_at_every_scale_in_small_tiles(monkeypatch):
     monkeypatch.setattr(mining, "_TILE_PIXELS", 6000)
-    searched, view = [], SEARCH.engine.prepare_each
+    searched, view = [], SEARCH.engine.prepare
 
     def watched(pixels, steps):
         searched.extend((step, pixels[..., 0].size / 4 ** (step / 12)) for step in steps[0])
         return view(pixels, steps)
 
-    monkeypatch.setattr(SEARCH.engine, "prepare_each", watched)
+    monkeypatch.setattr(SEARCH.engine, "prepare", watched)
     image, box = np.tile(IMAGE, (2, 2, 1)), np.array([[0.0, 0, 380, 150]])
     windows = windows_of(negatives(Sample.of(image, "", box, ignore=True), most=300))
     steps, pixels = zip(*searched, strict=True)
@@ -206,12 +208,12 @@ def test_a_large_image_is_mined_at_every_scale_in_small_tiles(monkeypatch):
 
 
 def test_thinning_takes_windows_that_leave_the_image_on_both_sides():
-    candidates = SEARCH.engine.search(SEARCH.engine.prepare(IMAGE, [22, 28]), -np.inf)
+    candidates = SEARCH.engine.prepare(IMAGE, [[22, 28]])[0].search(-np.inf)
     windows = SEARCH.boxes.windows(*candidates[:4])
     assert ((windows[:, 0] < 0) & (windows[:, 2] > 190)).any()
     chosen = mining._varied(SEARCH, candidates, 5)
     assert chosen[0] == candidates.scores.argmax()
-    assert np.tril(coverage(windows[chosen], windows[chosen]), -1).max() <= 0.7
+    assert np.tril(coverage(windows[chosen, None], windows[chosen]), -1).max() <= 0.7
 
 
 def test_the_portable_backend_mines_the_same_negatives():

@@ -4,17 +4,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lowrank_dpm.images import MAX_PIXELS
-from lowrank_dpm.model import mirrored
-from lowrank_dpm.training.appearance import cluster
-from lowrank_dpm.training.copies import all_copies
-from lowrank_dpm.training.layout import (
+from lowrank_dpm.model import Features
+from lowrank_dpm.training.data.appearance import cluster
+from lowrank_dpm.training.data.copies import all_copies
+from lowrank_dpm.training.data.layout import (
     choose_enlargement,
     choose_windows,
     group_objects,
 )
-from lowrank_dpm.training.objects import Objects
-from lowrank_dpm.training.schedule import plan_rounds
+from lowrank_dpm.training.data.objects import Objects
 from lowrank_dpm.training.settings import TrainingSettings
+from lowrank_dpm.training.svm.schedule import plan_rounds
 
 
 def objects_of(sizes, poses=""):
@@ -69,8 +69,10 @@ def test_clustering_finds_the_kinds_and_turns_each_to_face_one_way():
     rng = np.random.default_rng(0)
     kinds, flipped = np.arange(40) % 2, rng.random(40) < 0.5
     cells = rng.random((2, 4, 4, 32))[kinds] + rng.normal(0, 0.05, (40, 4, 4, 32))
-    cells[flipped] = mirrored(cells[flipped])
-    groups, views = cluster(np.stack([cells, mirrored(cells)], axis=1), 2)
+    cells[flipped] = Features.HOG.mirrored(cells[flipped])
+    groups, views = cluster(
+        np.stack([cells, Features.HOG.mirrored(cells)], axis=1), 2, Features.HOG
+    )
     assert len(set(zip(kinds, groups, views ^ flipped, strict=True))) == 2 == len(set(groups))
 
 

@@ -7,13 +7,16 @@ from PIL import Image
 
 import lowrank_dpm as dpm
 from lowrank_dpm.datasets import Sample
-from lowrank_dpm.learning.workers import Workers
+from lowrank_dpm.model import Features
 from lowrank_dpm.support.errors import InputError
-from lowrank_dpm.training import learning, problem, quick_cascades, rounds
-from lowrank_dpm.training.label_run import LabelRun
-from lowrank_dpm.training.objects import read_images
+from lowrank_dpm.training import label_groups
+from lowrank_dpm.training.cascade import quick
+from lowrank_dpm.training.data.objects import read_images
+from lowrank_dpm.training.held_out.trials import ALL_TURNS, UPRIGHT, run_trials
 from lowrank_dpm.training.settings import TrainingSettings
-from lowrank_dpm.training.trials import ALL_TURNS, UPRIGHT, run_trials
+from lowrank_dpm.training.svm import problem, rounds
+from lowrank_dpm.training.svm.label_run import LabelRun
+from lowrank_dpm.training.workers import Workers
 from tests.synthetic import in_grey
 from tests.training.scenes import average_precision, file_bytes, quickly, scene, scenes
 
@@ -106,11 +109,11 @@ def test_many_images_without_colour_get_more_rounds_and_no_near_misses(
 
 def test_a_label_that_cannot_be_learned_for_grey_images_is_named(few_rounds, monkeypatch, caplog):
     def in_colour_only(problem, *arguments):
-        if not problem.colour:
+        if problem.features is Features.HOG:
             raise InputError("there is nothing to learn")
         return LabelRun(problem, *arguments)
 
-    monkeypatch.setattr(learning, "LabelRun", in_colour_only)
+    monkeypatch.setattr(label_groups, "LabelRun", in_colour_only)
     assert quickly(scenes(5), colour=True, grey=True, parts=0).grey is None
     assert caplog.messages == ["'emblem' was not learned for grey images: it needs its colour"]
 
@@ -128,12 +131,12 @@ def test_with_turns_upright_examples_find_objects_any_way_up(few_rounds):
 
 
 def test_a_label_learns_the_same_whatever_is_learned_beside_it(few_rounds, monkeypatch, tmp_path):
-    monkeypatch.setattr(quick_cascades, "_WORTHWHILE", 5)
-    monkeypatch.setattr(quick_cascades, "_IMAGES", 5)
+    monkeypatch.setattr(quick, "_WORTHWHILE", 5)
+    monkeypatch.setattr(quick, "_IMAGES", 5)
     reads, read = [], Sample.read
     monkeypatch.setattr(Sample, "read", lambda sample: reads.append(1) or read(sample))
     together, shared_reads = dpm.train_many(twins(5), **QUICKLY), len(reads)
-    monkeypatch.setattr(learning, "_LABELS_AT_ONCE", 1)
+    monkeypatch.setattr(label_groups, "_LABELS_AT_ONCE", 1)
     apart = dpm.train_many(twins(5), **QUICKLY | {"threads": 2})
     assert file_bytes(together, tmp_path) == file_bytes(apart, tmp_path)
     assert shared_reads < len(reads) - shared_reads

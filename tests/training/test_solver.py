@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize
 
-from lowrank_dpm.training.components import blank_component
-from lowrank_dpm.training.examples import (
+from lowrank_dpm.training.svm.components import blank_component
+from lowrank_dpm.training.svm.examples import (
     BYTE_SCALE,
     KEY_WIDTH,
     Weights,
@@ -13,8 +13,8 @@ from lowrank_dpm.training.examples import (
     no_examples,
     weights_of,
 )
-from lowrank_dpm.training.mixture import Learner, drop_easy_negatives, optimise
-from lowrank_dpm.training.solver import solve
+from lowrank_dpm.training.svm.mixture import Learner, drop_easy_negatives, optimise
+from lowrank_dpm.training.svm.solver import solve
 
 
 def two_classes(seed, count, features, geometry=3, apart=0.1):
@@ -59,7 +59,7 @@ def test_a_component_with_few_objects_ends_with_as_large_a_norm():
     learners = [learner_of(two_classes(0, count, 32, 1)) for count in (90, 45)]
     for _ in range(3):
         optimise(learners, 0.01, 0, 1e-3, 1)
-    large, small = (weights_of(each.component).norm for each in learners)
+    large, small = (weights_of(each.component, each.features).norm for each in learners)
     assert small == pytest.approx(large, rel=0.05)
     assert learners[1].share < 0.4 and learners[0].share + learners[1].share == pytest.approx(1)
 

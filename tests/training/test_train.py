@@ -12,8 +12,8 @@ from PIL import ExifTags, Image
 import lowrank_dpm as dpm
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.evaluation import Outcome, match_detections
-from lowrank_dpm.model import mirrored
-from lowrank_dpm.training import label_run
+from lowrank_dpm.model import Features
+from lowrank_dpm.training.svm import label_run
 from tests.synthetic import random_image
 from tests.training.scenes import average_precision, file_bytes, quickly, scene, scenes
 
@@ -44,7 +44,7 @@ def test_a_model_finds_new_objects_of_any_size_at_its_default_threshold(model):
 
 def test_the_model_is_a_mirror_pair_with_a_record_of_its_making(model):
     left, right = model.components
-    np.testing.assert_array_equal(mirrored(left.root), right.root)
+    np.testing.assert_array_equal(Features.HOG.mirrored(left.root), right.root)
     assert left.parts.shape == (2, 6, 6, 32) and left.box_predictor is not None
     assert (left.deformations[..., 0] >= 0.00099).all()
     assert (model.label, model.levels_per_octave, model.enlargement) == ("emblem", 10, 1)
@@ -58,7 +58,6 @@ def test_four_photographs_of_faces_give_a_calibrated_detector(shared, tmp_path, 
     monkeypatch.chdir(tmp_path)
     faces = dpm.train(shared / "data/imglab-faces/training.xml", "face", threads=2)
     assert faces.cascade is not None and faces.min_size < 40
-    assert "f1" not in faces.provenance["calibration"]
     hits, false = outcomes(faces, dpm.load_dataset(shared / "data/imglab-faces/testing.xml"))
     assert hits >= 23 and false <= 2
 

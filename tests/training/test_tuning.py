@@ -7,13 +7,19 @@ from hypothesis import strategies as st
 
 import lowrank_dpm as dpm
 from lowrank_dpm.evaluation import Curve
-from lowrank_dpm.training.advice import advice_for
-from lowrank_dpm.training.folds import ScoredBoxes, choose_folds
-from lowrank_dpm.training.held_out import HeldOut, choose_nms
-from lowrank_dpm.training.labels import choose_labels, joined
-from lowrank_dpm.training.operating_point import choose_thresholds, gain_between, stretched_scores
-from lowrank_dpm.training.rivals import find_rivals
+from lowrank_dpm.training.data.folds import choose_folds
+from lowrank_dpm.training.data.labels import choose_labels, joined
+from lowrank_dpm.training.held_out import tuning
+from lowrank_dpm.training.held_out.advice import advice_for
+from lowrank_dpm.training.held_out.results import ScoredBoxes
+from lowrank_dpm.training.held_out.thresholds import (
+    choose_thresholds,
+    gain_between,
+    rescaled_scores,
+)
+from lowrank_dpm.training.held_out.tuning import choose_nms, tune_boxes
 from tests.synthetic import random_image, random_model
+from tests.training.scenes import held_out_of
 
 BLANK = np.zeros((200, 200), np.uint8)
 BOX, BESIDE, AWAY = (0, 0, 50, 50), (20, 0, 70, 50), (100, 100, 150, 150)
@@ -25,7 +31,7 @@ def data_of(boxes, labels, count=10):
 
 def held_out(data, boxes):
     found = ScoredBoxes(np.reshape(boxes, (-1, 4)).astype(float), 1 - np.arange(len(boxes)) / 10)
-    return HeldOut("a", data, dict.fromkeys(range(len(data)), found))
+    return held_out_of("a", data, dict.fromkeys(range(len(data)), found))
 
 
 def curve_of(true, false):
@@ -48,9 +54,9 @@ def test_a_rare_label_leans_on_the_others_and_one_never_found_has_no_threshold()
 
 @settings(max_examples=5)
 @given(threshold=st.floats(-0.9, -0.5), common=st.floats(-0.9, 0.5))
-def test_stretched_scores_find_the_same_boxes_at_the_common_threshold(threshold, common):
+def test_rescaled_scores_find_the_same_boxes_at_the_common_threshold(threshold, common):
     model, image = random_model(), random_image(70, 90)
-    stretched = stretched_scores(model, gain_between(threshold, common))
+    stretched = rescaled_scores(model, gain_between(threshold, common))
     found = dpm.Detector(stretched, threshold=common).detect(image)
     np.testing.assert_allclose(
         found.boxes, dpm.Detector(model, threshold=threshold).detect(image).boxes
@@ -63,10 +69,12 @@ def test_nms_spares_neighbours_only_where_objects_crowd():
     assert choose_nms(held_out(apart, [BOX, BESIDE, AWAY])) == (0.4, True)
 
 
-def test_labels_are_rivals_unless_they_share_boxes():
-    data = data_of([BOX, BOX, AWAY, (110, 110, 125, 125)], ["card", "king", "cell", "platelet"])
-    rivals = find_rivals(data, ["card", "king", "cell"])
-    assert rivals == {"card": ("cell",), "king": ("cell",), "cell": ("card", "king")}
+def test_a_variant_is_tuned_under_the_nms_of_its_model(monkeypatch):
+    monkeypatch.setattr(tuning, "STAGES", [])
+    crowded = held_out(data_of([BOX, BESIDE], "a"), [BOX, BESIDE])
+    alone, variant = tune_boxes(crowded), tune_boxes(crowded, random_model(overlap=0.3))
+    assert (alone.ap, variant.ap) == (1, 0.5)
+    assert (variant.model.overlap, variant.model.box_voting) == (0.3, False)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +99,7 @@ def test_folds_hold_every_image_of_a_small_set_and_share_out_the_rare_label(comm
     data = joined([data_of([BOX], "common", common), data_of([BOX], "rare", rare)])
     folds = choose_folds(data, np.random.default_rng(0))
     assert sorted(np.concatenate(folds)) == list(range(common + rare))
-    assert np.ptp([(fold >= common).sum() for fold in folds]) <= 1
+    assert np.ptp([(np.array(fold) >= common).sum() for fold in folds]) <= 1
 
 
 def test_an_image_in_two_data_sets_gets_the_boxes_of_both():

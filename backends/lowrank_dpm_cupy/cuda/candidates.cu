@@ -19,8 +19,8 @@ extern "C" __global__ void add_parts(const Search* searches) {
 __device__ inline bool is_outscored(const Search& search, const Hypothesis& at, float score) {
     for (int index = at.job.scale; index < search.job_count; index += search.scales) {
         const Job& job = search.jobs[index];
-        const float rival = total_at(search, job, at.row, at.column);
-        const bool leads = rival > score || (rival == score && job.component < at.job.component);
+        const float competitor = total_at(search, job, at.row, at.column);
+        const bool leads = competitor > score || (competitor == score && job.component < at.job.component);
         if (leads && is_reached(search, job, at.row, at.column)) return true;
     }
     return false;

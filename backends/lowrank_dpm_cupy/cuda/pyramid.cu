@@ -200,7 +200,7 @@ extern "C" __global__ void normalize_cells(const Pyramid* pyramids) {
     for (int block = 0; block < 4; ++block) {
         const float* corner = energy + corners[block];
         const float sum = (corner[0] + corner[pitch]) + (corner[1] + corner[pitch + 1]);
-        scales[block] = 1.0f / sqrtf(sum + ENERGY_FLOOR);
+        scales[block] = 1.0f / sqrtf(sum + ENERGY_EPSILON);
     }
 
     constexpr int FIRST_TEXTURE = ORIENTATIONS + HALF_TURN;

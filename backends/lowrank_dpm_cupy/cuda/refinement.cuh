@@ -31,16 +31,16 @@ __device__ inline int2 matching_place(
 __device__ inline bool is_seed(const Search& search, const Job& job, int row, int column) {
     const float score = total_at(search, job, row, column);
     if (!(score > search.seed_threshold)) return false;
-    const int first = max(job.scale - search.rival_span, 0);
-    const int end = min(job.scale + search.rival_span + 1, search.scales);
+    const int first = max(job.scale - search.competing_span, 0);
+    const int end = min(job.scale + search.competing_span + 1, search.scales);
     for (int start = 0; start < search.job_count; start += search.scales)
         for (int scale = first; scale < end; ++scale) {
-            const Job& rival = search.jobs[start + scale];
-            if (rival.is_refined) continue;
-            const int2 middle = matching_place(search, job, row, column, rival);
+            const Job& competitor = search.jobs[start + scale];
+            if (competitor.is_refined) continue;
+            const int2 middle = matching_place(search, job, row, column, competitor);
             for (int y = middle.x - SEED_RADIUS; y <= middle.x + SEED_RADIUS; ++y)
                 for (int x = middle.y - SEED_RADIUS; x <= middle.y + SEED_RADIUS; ++x)
-                    if (total_at(search, rival, y, x) - score > SEED_LEAD) return false;
+                    if (total_at(search, competitor, y, x) - score > SEED_LEAD) return false;
         }
     return true;
 }

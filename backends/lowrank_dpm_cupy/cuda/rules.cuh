@@ -41,8 +41,8 @@ struct Surroundings {
 
     __device__ int rank_among_scales() const {
         int rank = 1;
-        for (int offset = -search.rival_span; offset <= search.rival_span; ++offset)
-            rank += offset != 0 && square(offset, RIVAL_RADIUS).highest > scores[at.number];
+        for (int offset = -search.competing_span; offset <= search.competing_span; ++offset)
+            rank += offset != 0 && square(offset, COMPETING_RADIUS).highest > scores[at.number];
         return rank;
     }
 

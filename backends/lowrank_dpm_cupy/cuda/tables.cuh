@@ -101,7 +101,7 @@ struct Search {
     int* fates;                       // of each pruned hypothesis: stage * OUTCOMES + rule
     unsigned char* wanted;            // whether the full stages read each run of responses
     unsigned long long* fate_counts;  // [stages][OUTCOMES]
-    int ratio_span, rival_span, refined_steps;
+    int ratio_span, competing_span, refined_steps;
     float seed_threshold;  // infinity for the other cascades
 };
 

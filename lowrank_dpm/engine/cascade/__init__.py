@@ -12,25 +12,10 @@ from lowrank_dpm.engine.cascade.quantized import (
     quantize_root,
 )
 from lowrank_dpm.engine.cascade.rules import (
+    COMPETING_RADIUS,
     NEIGHBORHOOD_RADIUS,
     PYRAMID_RADII,
     RATIO_BITS,
-    RIVAL_RADIUS,
-    rival_span,
+    competing_span,
     scale_ratios,
 )
-
-__all__ = [
-    "NEIGHBORHOOD_RADIUS",
-    "PRODUCT_SHIFT",
-    "PROJECTED_DISPLACEMENT",
-    "PYRAMID_RADII",
-    "RATIO_BITS",
-    "RIVAL_RADIUS",
-    "QuantizedParts",
-    "QuantizedRoot",
-    "quantize_parts",
-    "quantize_root",
-    "rival_span",
-    "scale_ratios",
-]

@@ -17,7 +17,7 @@ PRUNED = -np.inf
 """The score of a hypothesis that was pruned, or that does not exist."""
 NEIGHBORHOOD_RADIUS = 2
 PYRAMID_RADII = {Rule.PYRAMID_1: 1, Rule.PYRAMID_2: 2, Rule.PYRAMID_3: 3}
-RIVAL_RADIUS = 1
+COMPETING_RADIUS = 1
 """A scale's score at a place is its best within this many cells."""
 RATIO_BITS = 16
 _LOW_BITS = 8
@@ -32,8 +32,8 @@ def squares(rule: Rule, model: Model) -> tuple[Square, ...]:
         size = PYRAMID_RADII[rule]
         return tuple((offset, size - abs(offset)) for offset in range(-size, size + 1))
     if rule is Rule.SCALE:
-        span = rival_span(model)
-        return tuple((offset, RIVAL_RADIUS) for offset in range(-span, span + 1) if offset)
+        span = competing_span(model)
+        return tuple((offset, COMPETING_RADIUS) for offset in range(-span, span + 1) if offset)
     return ((0, NEIGHBORHOOD_RADIUS),) if rule in (Rule.SEMI_POSITIVE, Rule.SEMI_NEGATIVE) else ()
 
 
@@ -46,21 +46,21 @@ def statistic(rule: Rule, own: Array, around: Sequence[Array]) -> Array:
         case Rule.SEMI_POSITIVE:  # Line 6: mu.
             return own - xp.max(around[0], axis=-1)
         case Rule.SCALE:  # Vu, "Step 2: Scale Pruning".
-            beaten = xp.stack([xp.max(rivals, axis=-1) > own for rivals in around])
+            beaten = xp.stack([xp.max(square, axis=-1) > own for square in around])
             return -1 - xp.sum(xp.astype(beaten, xp.float32), axis=0)
         case _:  # Lines 4 and 5: nu. Across scales, Vu's "Step 1: 3D Neighbourhood Pruning".
             neighbors = xp.concat(list(around), axis=-1)
             return xp.min(xp.where(neighbors > PRUNED, neighbors, xp.inf), axis=-1)
 
 
-def rival_span(model: Model) -> int:
+def competing_span(model: Model) -> int:
     """Scales compete within half an octave; farther apart, they hold different objects."""
     return max(model.levels_per_octave // 2, 1)
 
 
 def scale_ratios(model: Model) -> np.ndarray:
     """Fixed-point factors from cells of one scale to those of others, nearest in the middle."""
-    span = max(rival_span(model), *PYRAMID_RADII.values())
+    span = max(competing_span(model), *PYRAMID_RADII.values())
     octaves = np.arange(-span, span + 1) / model.levels_per_octave
     return np.rint(2 ** (RATIO_BITS - octaves)).astype(np.int64)
 

@@ -8,10 +8,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from array_api_compat import array_namespace
 
-from lowrank_dpm.engine.candidates import Candidates, Trace
+from lowrank_dpm.engine.candidates import Candidates, Survivors, Trace
 from lowrank_dpm.engine.cascade.rules import PRUNED, Neighbors, Square, squares, statistic
 from lowrank_dpm.engine.cascade.stages import CascadeFilters, StageTerms
-from lowrank_dpm.engine.detections import Survivors
 from lowrank_dpm.engine.geometry import Hypotheses, Scan, take
 from lowrank_dpm.engine.pyramid import FlatPyramid
 from lowrank_dpm.engine.runner import Runner
@@ -36,7 +35,7 @@ class CascadeSearch:
     def _run(
         self, term_of: StageTerms, scan: Scan, component: int, threshold: float
     ) -> tuple[Candidates, Survivors]:
-        """Algorithm 2 for one component. Its line 19, NMS, is the engine's."""
+        """Algorithm 2 for one component. Its line 19, NMS, follows the search."""
         stages = self._filters.cascade.components[component].stages
         neighbors, everywhere = (
             Neighbors.of(self._model, scan, component),

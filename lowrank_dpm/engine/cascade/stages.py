@@ -30,7 +30,7 @@ from lowrank_dpm.engine.geometry import Cells, Grids, Hypotheses, Maps, Scan, ta
 from lowrank_dpm.engine.parts import PartPlacer, Parts, displacements, part_bank, part_bounds
 from lowrank_dpm.engine.pyramid import FlatPyramid
 from lowrank_dpm.engine.runner import Runner
-from lowrank_dpm.model import CHANNELS, PLANES, Model, Stage, on_padding
+from lowrank_dpm.model import CHANNELS, PLANES, CascadeStage, Model, on_padding
 from lowrank_dpm.support.arrays import Array
 
 _TERMS_AT_ONCE = 32
@@ -126,7 +126,7 @@ class StageTerms:
         self._placer = PartPlacer(runner, filters.model, pyramid, scan, filters.full_bank, limit)
 
     def __call__(
-        self, component: int, stage: Stage, at: Hypotheses, slack: np.ndarray | None
+        self, component: int, stage: CascadeStage, at: Hypotheses, slack: np.ndarray | None
     ) -> Term:
         """The stage's term for at least one hypothesis; minus infinity if no placement is cheap.
 

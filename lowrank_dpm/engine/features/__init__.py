@@ -3,11 +3,12 @@
 The names here are the numbers and tables that every backend must follow.
 """
 
-from lowrank_dpm.engine.features.colour import COLOUR_WEIGHT, DARK, HALF_CHROMA
+from lowrank_dpm.channels import COLOUR_WEIGHT, HALF_TURN, ORIENTATIONS
+from lowrank_dpm.engine.features.colour import DARK, HALF_CHROMA
 from lowrank_dpm.engine.features.hog import (
     CAP,
     DIRECTIONS,
-    ENERGY_FLOOR,
+    ENERGY_EPSILON,
     TEXTURE_WEIGHT,
     gradient_tables,
     normalize,
@@ -15,24 +16,3 @@ from lowrank_dpm.engine.features.hog import (
 )
 from lowrank_dpm.engine.features.projection import PLANE_LIMIT, PLANE_SCALES
 from lowrank_dpm.engine.features.resize import HORIZONTAL_BITS, VERTICAL_BITS, resampling_taps
-from lowrank_dpm.model.channels import HALF_TURN, ORIENTATIONS
-
-__all__ = [
-    "CAP",
-    "COLOUR_WEIGHT",
-    "DARK",
-    "DIRECTIONS",
-    "ENERGY_FLOOR",
-    "HALF_CHROMA",
-    "HALF_TURN",
-    "HORIZONTAL_BITS",
-    "ORIENTATIONS",
-    "PLANE_LIMIT",
-    "PLANE_SCALES",
-    "TEXTURE_WEIGHT",
-    "VERTICAL_BITS",
-    "gradient_tables",
-    "normalize",
-    "resampling_taps",
-    "with_colour",
-]

@@ -6,14 +6,13 @@ prefer any one hue, or grey. They are divided by the intensity, so that shade ch
 
 from array_api_compat import array_namespace
 
+from lowrank_dpm.channels import COLOUR_WEIGHT
 from lowrank_dpm.support.arrays import Array
 
 DARK = 0.1
 """Added to the intensity, since the hue of a dark cell is mostly noise."""
 HALF_CHROMA = 0.25
 """The chroma at which its feature is half way to its limit. Faint tints matter most."""
-COLOUR_WEIGHT = 0.5
-"""Makes colour vary about as much as an orientation does."""
 
 
 def colour_features(means: Array) -> Array:

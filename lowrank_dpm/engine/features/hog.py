@@ -5,11 +5,11 @@ from functools import cache
 import numpy as np
 from array_api_compat import array_namespace, device
 
+from lowrank_dpm.channels import CHANNELS, HALF_TURN, ORIENTATIONS, TEXTURE, Features
 from lowrank_dpm.engine.features.colour import cell_means, colour_features
-from lowrank_dpm.model.channels import CHANNELS, HALF_TURN, ORIENTATIONS, TEXTURE
 from lowrank_dpm.support.arrays import Array, constant, pick, window
 
-ENERGY_FLOOR = 1e-4
+ENERGY_EPSILON = 1e-4
 CAP = 0.2
 TEXTURE_WEIGHT = 0.2357
 
@@ -82,7 +82,7 @@ def normalize(histograms: Array) -> Array:
     folded = histograms[..., :HALF_TURN] + histograms[..., HALF_TURN:]
     energy = xp.sum(folded * folded, axis=2, keepdims=True)
     pairs = energy[:-1, :, :] + energy[1:, :, :]
-    scale = 1 / xp.sqrt(pairs[:, :-1, :] + pairs[:, 1:, :] + ENERGY_FLOOR)
+    scale = 1 / xp.sqrt(pairs[:, :-1, :] + pairs[:, 1:, :] + ENERGY_EPSILON)
     blocks = scale[1:, 1:, :], scale[:-1, 1:, :], scale[1:, :-1, :], scale[:-1, :-1, :]
     cells = xp.concat([histograms, folded], axis=2)[1:-1, 1:-1, :]
     capped = xp.stack([xp.clip(cells * block, max=CAP) for block in blocks], axis=3)
@@ -97,7 +97,7 @@ def with_colour(cells: Array, means: Array) -> Array:
     return array_namespace(cells).concat(channels, axis=-1)
 
 
-def hog(image: Array, cell_size: int, colour: bool = False) -> Array:
+def hog(image: Array, cell_size: int, features: Features = Features.HOG) -> Array:
     """The (rows, columns, channels) float32 features of a (height, width, 3) uint8 image."""
     xp = array_namespace(image)
     rows, columns = (grid_side(side, cell_size) for side in image.shape[:2])
@@ -105,4 +105,6 @@ def hog(image: Array, cell_size: int, colour: bool = False) -> Array:
         shape = (max(rows - 2, 0), max(columns - 2, 0), CHANNELS)
         return xp.zeros(shape, dtype=xp.float32, device=device(image))
     cells = normalize(_histograms(image, cell_size, rows, columns))
-    return with_colour(cells, cell_means(image, cell_size, *cells.shape[:2])) if colour else cells
+    if features is Features.HOG:
+        return cells
+    return with_colour(cells, cell_means(image, cell_size, *cells.shape[:2]))

@@ -9,26 +9,3 @@ from lowrank_dpm.engine.geometry.deformation import (
 from lowrank_dpm.engine.geometry.grids import Cells, Grids, Maps, cover, overlap, padded, take
 from lowrank_dpm.engine.geometry.plan import Level, PyramidPlan, ScaledImage
 from lowrank_dpm.engine.geometry.scan import Hypotheses, Pass, Scan, Scanner, lay_out, plan_passes
-
-__all__ = [
-    "Cells",
-    "Grids",
-    "Hypotheses",
-    "Level",
-    "Maps",
-    "Pass",
-    "PyramidPlan",
-    "ScaledImage",
-    "Scan",
-    "Scanner",
-    "anchor_positions",
-    "cover",
-    "deformation_costs",
-    "largest_displacement",
-    "lay_out",
-    "overlap",
-    "padded",
-    "placement_bounds",
-    "plan_passes",
-    "take",
-]

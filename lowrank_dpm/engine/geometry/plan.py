@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowrank_dpm.channels import Features
 from lowrank_dpm.engine.features.hog import grid_side
 
 
 class Level(NamedTuple):
-    """HOG of the image scaled by 2 ** (-step / steps per octave), with or without colour."""
+    """The features of the image scaled by 2 ** (-step / steps per octave)."""
 
     step: int
     cell_size: int
-    colour: bool = False
+    features: Features = Features.HOG
 
 
 class ScaledImage(NamedTuple):

@@ -91,7 +91,6 @@ class Scanner:
         min_size: float | None = None,
         max_size: float | None = None,
         components: Sequence[int] | None = None,
-        finer_up_to: int = 0,
     ) -> None:
         self.model = model
         per_octave = model.levels_per_octave
@@ -112,9 +111,6 @@ class Scanner:
         self._first_steps = np.full(count, self._finest_native, float)
         self._first_steps -= round(per_octave * math.log2(model.enlargement))
         self._last_steps = np.full(count, np.inf)
-        self._finer_up_to = finer_up_to if min_size is None else 0
-        self._optional_steps = per_octave if self._finer_up_to else 0
-        self._first_steps -= self._optional_steps
         if min_size is not None:
             self._first_steps = np.rint(per_octave * np.log2(min_size / heights))
         if max_size is not None:
@@ -127,7 +123,7 @@ class Scanner:
     @property
     def enlargement(self) -> float:
         """The size of the largest image in the pyramid, relative to the original."""
-        first = self._first_steps.min() + self._optional_steps
+        first = self._first_steps.min()
         return max(1.0, 2 ** ((self._finest_native - first) / self.model.levels_per_octave))
 
     def min_size_for(self, enlargement: float) -> int:
@@ -147,12 +143,7 @@ class Scanner:
             filled = round(per_octave * math.log2((cells / thin).min(axis=1).max()))
             thinnest = math.floor(per_octave * math.log2(cells.min() / THINNEST_SIDE))
             last = max(last, min(filled, thinnest))
-        first = int(self._first_steps.min())
-        if self._finer_up_to:
-            octaves = math.log2(self._finer_up_to / math.prod(image_shape)) / 2
-            fitting = self._finest_native - math.floor(per_octave * octaves)
-            first = min(max(first, fitting), first + self._optional_steps)
-        return range(first, int(min(last, self._last_steps.max())) + 1)
+        return range(int(self._first_steps.min()), int(min(last, self._last_steps.max())) + 1)
 
     def component_steps(self, steps: range) -> set[tuple[int, int]]:
         """The first and the last of these steps at which each component is tried."""
@@ -172,7 +163,7 @@ class Scanner:
         stride = steps_per_octave // per_octave
         if step < 0 and self.model.extra_octave:
             step, cell = step + per_octave, cell // 2
-        root = Level(step * stride, cell, self.model.colour)
+        root = Level(step * stride, cell, self.model.features)
         if not self._has_parts.any():
             return root, root
         if step < per_octave:

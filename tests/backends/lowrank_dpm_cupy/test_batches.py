@@ -18,7 +18,7 @@ from lowrank_dpm_cupy import CupyBackend, batches, launches, selection
 from tests.backends import test_coarse_to_fine
 from tests.backends.conftest import use_as_cupy
 from tests.backends.test_agreement import IMAGE, assert_agree, detector, model
-from tests.stages import (
+from tests.engines import (
     ORACLE,
     assert_same_detections,
 )

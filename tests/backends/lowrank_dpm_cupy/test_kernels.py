@@ -21,7 +21,7 @@ from tests.backends.test_agreement import (
     model,
     traces,
 )
-from tests.stages import (
+from tests.engines import (
     ORACLE,
     PORTABLE,
     engine_of,
@@ -137,9 +137,9 @@ def test_nms_across_slabs(backend, count):
     boxes = np.hstack([corners, corners + rng.choice([4, 8], (count, 2))]).astype(float)
     boxes[-1] += 100
     boxes[[0, -2]] = boxes[0] + 200
-    kept = engine_of(backend).nms(boxes, 0.5)
+    kept = backend.nms(boxes, 0.5)[0]
     assert kept[-1] == count - 1
-    assert_array_equal(kept, PORTABLE.nms(boxes, 0.5))
+    assert_array_equal(kept, ORACLE.nms(boxes, 0.5)[0])
 
 
 def test_ties_break_by_position_and_component(backend):

@@ -6,7 +6,7 @@ import pytest
 import lowrank_dpm as dpm
 from lowrank_dpm_cupy import CupyBackend
 from tests.backends.test_agreement import IMAGE, assert_agree, model
-from tests.stages import (
+from tests.engines import (
     ORACLE,
 )
 

@@ -11,7 +11,7 @@ from lowrank_dpm.engine.geometry import Level, PyramidPlan
 from lowrank_dpm_jax.pyramid import PIXELS_PER_CELL, SMALL_CAPACITY
 from lowrank_dpm_jax.resize import flat_bytes, lay_out_images, resize_all
 from lowrank_dpm_jax.runner import JitRunner
-from tests.stages import (
+from tests.engines import (
     ORACLE,
     PORTABLE,
     engine_of,

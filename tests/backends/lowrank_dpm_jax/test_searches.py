@@ -14,7 +14,7 @@ from lowrank_dpm.engine.cascade.rules import Neighbors
 from lowrank_dpm.model import CASCADES
 from lowrank_dpm_jax import runner
 from tests.backends.pruning import with_exact_projection, with_pruning_cascade
-from tests.stages import (
+from tests.engines import (
     PORTABLE,
     assert_same_detections,
     by_position,

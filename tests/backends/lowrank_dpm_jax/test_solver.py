@@ -3,10 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lowrank_dpm.engine.geometry import padded
-from lowrank_dpm.learning import proximal
-from tests.stages import (
+from lowrank_dpm.training.cascade import proximal
+from tests.engines import (
     ORACLE,
-    engine_of,
 )
 
 pytestmark = pytest.mark.slow
@@ -17,11 +16,11 @@ def solve(backend, count, mu, **settings):
     signs = rng.choice(np.float32([-1, 1]), count)
     pattern = rng.standard_normal((3, 4, 1)) * rng.standard_normal((3, 1, 5))
     examples = rng.standard_normal((count, 3, 4, 5)) + 0.2 * signs[:, None, None, None] * pattern
-    weights, length = np.full(count, 1 / count, np.float32), engine_of(backend).capacity(count)
+    weights, length = np.full(count, 1 / count, np.float32), backend.capacity(count)
     examples, signs, weights = (padded(each, length) for each in (examples, signs, weights))
     problem = proximal.pose(np.float32(examples), signs, weights, mu, **settings)
     start = proximal.begin(problem, np.zeros((3, 4, 5), np.float32))
-    end = engine_of(backend).iterate(proximal.step, proximal.should_continue, problem, start)
+    end = backend.iterate(proximal.step, proximal.should_continue, problem, start)
     return end, proximal.true_objective(problem, end.point)
 
 

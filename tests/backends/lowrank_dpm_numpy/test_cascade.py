@@ -9,8 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lowrank_dpm as dpm
 from lowrank_dpm.model import Rule
 from tests.backends.pruning import with_exact_projection, with_pruning_cascade
-from tests.fences import fenced_memory
-from tests.stages import (
+from tests.engines import (
     PORTABLE,
     assert_same_detections,
     by_position,
@@ -19,6 +18,7 @@ from tests.stages import (
     lay_out,
     with_tables,
 )
+from tests.fences import fenced_memory
 from tests.synthetic import random_image, random_model
 
 sides = st.integers(1, 9)
@@ -90,7 +90,8 @@ def test_boxes(model, rows, columns):
         tuned.build_pyramid(random_image(rows, columns), plan), scan, -np.inf
     )
     made = (
-        each.box_maker(model)(candidates.ranked(), (rows, columns)) for each in (tuned, PORTABLE)
+        each.backend.box_maker(model)(candidates.ranked(), (rows, columns))
+        for each in (tuned, PORTABLE)
     )
     for ours, theirs in zip(*made, strict=True):
         assert_allclose(ours, theirs, rtol=0, atol=1e-9)

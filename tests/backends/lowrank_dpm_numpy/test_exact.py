@@ -12,8 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from lowrank_dpm import Detector
 from lowrank_dpm.engine import Candidates
 from tests import naive
-from tests.fences import fenced_memory
-from tests.stages import (
+from tests.engines import (
     ORACLE,
     PORTABLE,
     assert_same_detections,
@@ -23,6 +22,7 @@ from tests.stages import (
     lay_out,
     only_at,
 )
+from tests.fences import fenced_memory
 from tests.synthetic import random_image, random_model
 
 

@@ -9,8 +9,8 @@ import lowrank_dpm as dpm
 from lowrank_dpm_numpy import pieces, windows
 from tests.backends.test_agreement import assert_agree
 from tests.backends.test_coarse_to_fine import model
+from tests.engines import assert_same_detections
 from tests.fences import fenced_memory
-from tests.stages import assert_same_detections
 from tests.synthetic import random_image
 
 

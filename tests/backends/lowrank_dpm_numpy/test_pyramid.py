@@ -8,11 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from lowrank_dpm.engine.features.hog import gradient_tables
 from lowrank_dpm.engine.geometry import Level, PyramidPlan
-from tests.fences import fenced_memory
-from tests.stages import (
+from tests.engines import (
+    ORACLE,
     PORTABLE,
     engine_of,
 )
+from tests.fences import fenced_memory
 
 TUNED = engine_of("numpy")
 ends = st.sampled_from(["start", "end"])
@@ -34,11 +35,11 @@ def test_every_gradient_gets_its_entry_in_the_tables():
         colour = image[..., rows[0] % 3]
         colour[2::3, 1::3], colour[0::3, 1::3] = np.maximum(dy, 0), np.maximum(-dy, 0)
         colour[1::3, 2::3], colour[1::3, 0::3] = np.maximum(dx, 0), np.maximum(-dx, 0)
-        signed = TUNED.hog(image, 1)[::3, ::3, :18]
+        signed = TUNED.backend.hog(image, 1)[::3, ::3, :18]
         assert_array_equal(signed.argmax(axis=2), orientations[rows])
         assert_array_equal((signed > 0).sum(axis=2), (dx != 0) | (dy != 0))
         # Larger cells mix many orientations, so the magnitudes stay under the cap and show.
-        assert_allclose(TUNED.hog(image, 6), PORTABLE.hog(image, 6), rtol=0, atol=1e-5)
+        assert_allclose(TUNED.backend.hog(image, 6), ORACLE.hog(image, 6), rtol=0, atol=1e-5)
 
 
 @settings(max_examples=120)
@@ -52,8 +53,8 @@ def test_every_gradient_gets_its_entry_in_the_tables():
 def test_hog(rows, columns, cell_size, shades, end):
     image = noise(rows, columns, shades)
     with fenced_memory(end) as fences:
-        features = TUNED.hog(fences.copy(image, np.uint8, alignment=1), cell_size)
-    assert_allclose(features, PORTABLE.hog(image, cell_size), rtol=0, atol=1e-5, strict=True)
+        features = TUNED.backend.hog(fences.copy(image, np.uint8, alignment=1), cell_size)
+    assert_allclose(features, ORACLE.hog(image, cell_size), rtol=0, atol=1e-5, strict=True)
 
 
 @st.composite
@@ -88,16 +89,16 @@ def test_pyramid(plan, threads, end):
 
 def test_a_pyramid_outlives_later_ones():
     plan = PyramidPlan((64, 64), [Level(0, 8), Level(1, 8)], 2)
-    kept, copied = TUNED.build_pyramid(noise(64, 64), plan), TUNED.hog(noise(64, 64), 8)
+    kept, copied = TUNED.build_pyramid(noise(64, 64), plan), TUNED.backend.hog(noise(64, 64), 8)
     for _ in range(10):
         TUNED.build_pyramid(noise(64, 64, 2), plan)
     assert_array_equal(kept.levels()[0], copied)
-    assert_allclose(copied, PORTABLE.hog(noise(64, 64), 8), rtol=0, atol=1e-5)
+    assert_allclose(copied, ORACLE.hog(noise(64, 64), 8), rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("end", ["start", "end"])
 def test_the_fences_are_in_use_and_notice_a_stray_write(end):
     with pytest.raises(AssertionError, match="a stray write"), fenced_memory(end) as fences:
-        TUNED.hog(noise(40, 40), 8)
+        TUNED.backend.hog(noise(40, 40), 8)
         assert len(fences.surroundings) > 10
         fences.surroundings[1 if end == "start" else 0][0] = 0

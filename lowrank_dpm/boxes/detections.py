@@ -1,0 +1,83 @@
+"""What a detector returns."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from lowrank_dpm.engine import Survivors
+
+_ARRAYS = ("boxes", "scores", "class_ids", "labels", "components", "parts")
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """The objects found in one image, as parallel arrays, best score first.
+
+    Attributes:
+        boxes: (n, 4) float32 x1, y1, x2, y2: 0-based, half-open, clipped to the upright image.
+        scores: (n,) float32 SVM margins.
+        class_ids: (n,), the index of each detection's model in the detector.
+        labels: (n,) strings, the label of that model.
+        components: (n,), the index of the component in its model.
+        parts: (n, parts, 4) float32 boxes, not clipped; NaN where a component has fewer parts.
+        survivors: For each model, the counts of its cascade; None where the search was exact.
+    """
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    class_ids: np.ndarray
+    labels: np.ndarray
+    components: np.ndarray
+    parts: np.ndarray
+    survivors: tuple["Survivors | None", ...] = field(default=(), repr=False)
+
+    @staticmethod
+    def merged(
+        labels: Sequence[str],
+        class_ids: np.ndarray,
+        columns: Sequence[np.ndarray],
+        survivors: Iterable["Survivors | None"],
+    ) -> "Detections":
+        """From the boxes, scores, components and parts of one model after another."""
+        order = np.argsort(-columns[1], kind="stable")
+        boxes, scores, components, parts = (values[order] for values in columns)
+        return Detections(
+            boxes.astype(np.float32),
+            scores,
+            class_ids[order],
+            np.array(labels)[class_ids[order]],
+            components.astype(np.int64),
+            parts.astype(np.float32),
+            tuple(survivors),
+        )
+
+    @staticmethod
+    def joined(several: Sequence["Detections"]) -> "Detections":
+        """All those of one detector in several views of an image, with the first's survivors."""
+        arrays: Any = {name: np.concat([getattr(own, name) for own in several]) for name in _ARRAYS}
+        return replace(several[0], **arrays).sorted()
+
+    def counts(self, labels: Iterable[str] = ()) -> dict[str, int]:
+        """How many detections each label has. The given labels come first, even with none."""
+        return dict.fromkeys(labels, 0) | Counter(self.labels.tolist())
+
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Detections":
+        """The detections in other coordinates, given a function of boxes (..., 4)."""
+        boxes, parts = (move(each).astype(np.float32) for each in (self.boxes, self.parts))
+        return replace(self, boxes=boxes, parts=parts)
+
+    def sorted(self) -> "Detections":
+        """The same detections, best first."""
+        return self[np.argsort(-self.scores, kind="stable")]
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> "Detections":
+        """The detections that an index, a slice or a mask selects."""
+        rows = np.atleast_1d(np.arange(len(self))[index])
+        return replace(self, **{name: getattr(self, name)[rows] for name in _ARRAYS})

@@ -1,0 +1,54 @@
+"""A detector's models for one kind of image, made ready for the last three steps of detection."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lowrank_dpm.backend import Backend
+from lowrank_dpm.boxes import Detections
+from lowrank_dpm.engine import SearchOptions
+from lowrank_dpm.model import Model
+from lowrank_dpm.stages import STAGES
+from lowrank_dpm.support.arrays import Array
+
+
+class Variant:
+    """Whole models, compiled.
+
+    Attributes:
+        engine: Finds their candidates.
+        boxes: Turns candidates into boxes, and applies NMS.
+        zoom: The most that the engine enlarges an image by.
+    """
+
+    def __init__(self, backend: Backend, models: Sequence[Model], options: SearchOptions) -> None:
+        if options.overlap is not None:
+            models = [replace(model, overlap=options.overlap) for model in models]
+        self._stages = [each for stage in STAGES if (each := stage(models, backend)).records]
+        self._thresholds = np.array(list(map(options.threshold_for, models)))
+        lowest = [self._lowest_score(index, own, options) for index, own in enumerate(models)]
+        self.engine = backend.compile(models, options, lowest)
+        self.zoom = max(scanner.enlargement for scanner in self.engine.scanners)
+        self.boxes = backend.box_selector(backend, models)
+
+    def stages(self, found: Detections, pixels: Array) -> Detections:
+        """The detections after each stage that the models have, and over their thresholds."""
+        for stage in self._stages:
+            found = stage.apply(found, pixels) if len(found) else found
+        is_over = found.scores > self._thresholds[found.class_ids]
+        return found if is_over.all() else found[is_over]
+
+    def _lowest_score(self, index: int, model: Model, options: SearchOptions) -> float:
+        """Where a model's search stops. It goes under the floor only if the threshold does.
+
+        A search for high scores alone prunes harder, and would lose some that the default finds.
+        So a threshold over the default one only filters.
+        """
+        threshold = options.threshold_for(model)
+        if threshold < model.floor:
+            return threshold
+        lowest = min(threshold, options.default_threshold(model))
+        for stage in reversed(self._stages):
+            lowest = stage.lowest_score(index, lowest) if index in stage.records else lowest
+        return max(lowest, model.floor)

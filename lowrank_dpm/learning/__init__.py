@@ -1,1 +1,0 @@
-"""What training and calibration share: images, mirror pairs, held-out scoring and solvers."""

@@ -1,0 +1,81 @@
+"""What a stage is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from lowrank_dpm.boxes import Detections
+from lowrank_dpm.support.arrays import Array
+
+if TYPE_CHECKING:
+    from lowrank_dpm.backend import Backend
+    from lowrank_dpm.model import Model
+    from lowrank_dpm.training.held_out.results import HeldOut
+
+Record = TypeVar("Record")
+
+
+class Stage(ABC, Generic[Record]):
+    """A step that changes an image's detections, made ready for the models of one detector.
+
+    What a model has learned for a stage is its record: an array, a tuple of names or a dataclass.
+
+    Attributes:
+        name: The field of `Model`, and of its file, that holds the record.
+        record_type: That field's type.
+        no_record: Its value in a model that does not use the stage.
+        order: Stages run by rising order.
+        joins_labels: Whether it works on all the labels together. Training fits such a stage once
+            their scores are comparable. Any other belongs to one set of weights, so each variant
+            of a model has its own record.
+        least_gain: Training keeps the stage if it raises the held-out AP by more than so many
+            times what chance could. It is higher for a stage that costs more time.
+        records: Those of the detector's models, by their index.
+    """
+
+    name: ClassVar[str]
+    record_type: ClassVar[Any]
+    no_record: ClassVar[Any] = None
+    order: ClassVar[int]
+    joins_labels: ClassVar[bool]
+    least_gain: ClassVar[float]
+
+    def __init__(self, models: Sequence["Model"], backend: "Backend") -> None:
+        self.models, self.backend = models, backend
+        self.records: dict[int, Record] = {
+            index: record
+            for index, record in enumerate(getattr(model, self.name) for model in models)
+            if self._is_record(record)
+        }
+
+    @classmethod
+    def _is_record(cls, value: Any) -> bool:
+        return not (isinstance(value, type(cls.no_record)) and value == cls.no_record)
+
+    @classmethod
+    def in_words(cls, model: "Model") -> str:
+        """What `info` says of a model's record."""
+        if not cls._is_record(record := getattr(model, cls.name)):
+            return "no"
+        return ", ".join(map(str, record)) if isinstance(record, tuple) else "yes"
+
+    @staticmethod
+    def checked(record: Any) -> Record:
+        """A record from a file or a caller, in its immutable form. Raises `InputError`."""
+        return record
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, held_out: Sequence["HeldOut"]) -> list[tuple[Record, "HeldOut"]]:
+        """For each label its record, and the detections after records that had not seen them.
+
+        The list is empty if there is nothing to learn.
+        """
+
+    def lowest_score(self, model: int, threshold: float) -> float:
+        """The lowest score of a model that can bear on what ends over the threshold."""
+        return threshold
+
+    @abstractmethod
+    def apply(self, found: Detections, pixels: Array) -> Detections:
+        """The changed detections, best first. There is at least one, and one record."""

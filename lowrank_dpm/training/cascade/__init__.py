@@ -1,0 +1,1 @@
+"""Calibration: the low-rank roots of Yan et al., and the thresholds of the cascades."""

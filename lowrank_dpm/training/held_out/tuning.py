@@ -1,0 +1,131 @@
+"""From learned weights to finished models: all that is chosen on held-out images."""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from lowrank_dpm import __version__
+from lowrank_dpm.evaluation.mistakes import OperatingPoint
+from lowrank_dpm.model import Features, GreyWeights, Model
+from lowrank_dpm.scores import rescaled_score
+from lowrank_dpm.stages import STAGES
+from lowrank_dpm.training.held_out.advice import advice_for
+from lowrank_dpm.training.held_out.results import HeldOut
+from lowrank_dpm.training.held_out.thresholds import (
+    choose_thresholds,
+    gain_between,
+    rescaled_scores,
+)
+from lowrank_dpm.training.svm.problem import TrainingProblem
+
+_OVERLAPS = (0.4, 0.3, 0.5, 0.6, 0.7, 0.8)
+_NEW_OBJECTS = 0.9
+"""A held-out object had a say in where the parts of the others were placed. A new one had none, and
+reaches about this share of its score's height."""
+
+logger = logging.getLogger("lowrank_dpm")
+
+
+def tune_boxes(held_out: HeldOut, variant_of: Model | None = None) -> HeldOut:
+    """Choose a label's NMS, and fit its own stages. A variant runs under its model's NMS."""
+    if variant_of is None:
+        overlap, voting = choose_nms(held_out)
+    else:
+        overlap, voting = variant_of.overlap, variant_of.box_voting
+    thinned = held_out.after_nms(overlap, voting).with_fields(overlap=overlap, box_voting=voting)
+    return with_stages([thinned], joins_labels=False)[0]
+
+
+def choose_nms(held_out: HeldOut) -> tuple[float, bool]:
+    """The overlap and the box voting: those that suit most objects, unless others clearly win."""
+    merits = np.array([held_out.after_nms(overlap, voting=True).merit for overlap in _OVERLAPS])
+    best = merits.argmax() if merits.max() > merits[0] + held_out.chance / 2 else 0
+    without_voting = held_out.after_nms(_OVERLAPS[best]).merit
+    return _OVERLAPS[best], bool(without_voting < merits[best] + 2 * held_out.chance)
+
+
+def with_stages(labels: Sequence[HeldOut], joins_labels: bool) -> Sequence[HeldOut]:
+    """Fit each stage of one kind, and keep it if it gains more than its `least_gain`."""
+    for stage in STAGES:
+        if stage.joins_labels == joins_labels and (fitted := stage.fit(labels)):
+            gain = sum(after.merit for _, after in fitted) - sum(each.merit for each in labels)
+            if gain > stage.least_gain * math.hypot(*(each.chance for each in labels)):
+                labels = [after.with_fields(**{stage.name: record}) for record, after in fitted]
+    return labels
+
+
+def tune_scores(labels: Sequence[HeldOut], for_grey: Mapping[str, HeldOut]) -> list[Model]:
+    """Give the models one operating point, their joint stages, variants and provenance."""
+    thresholds = _thresholds(labels)
+    known = [threshold for threshold in thresholds if threshold is not None]
+    common = round(float(np.median(known)), 2) if known else 0.0
+    rescaled = []
+    for own, threshold in zip(labels, thresholds, strict=True):
+        figures = None
+        if threshold is None:
+            logger.warning(
+                "No %s was found in held-out images, so its default threshold is a guess; "
+                "annotate more images",
+                own.label,
+            )
+        else:
+            figures, own = _figures(own, threshold), _rescaled(own, threshold, common)
+            if (grey := for_grey.get(own.label)) and (alone := _thresholds([grey])[0]) is not None:
+                own = own.with_fields(grey=GreyWeights.of(_rescaled(grey, alone, common).model))
+                figures["ap_without_colour"] = round(grey.ap, 3)
+        provenance = _provenance(own.problem, figures)
+        rescaled.append(own.with_fields(operating_point=common, provenance=provenance))
+    return [each.model for each in with_stages(rescaled, joins_labels=True)]
+
+
+def _thresholds(labels: Sequence[HeldOut]) -> list[float | None]:
+    chosen = choose_thresholds([each.curve for each in labels])
+    return [None if each is None else rescaled_score(each, _NEW_OBJECTS) for each in chosen]
+
+
+def _rescaled(own: HeldOut, threshold: float, operating_point: float) -> HeldOut:
+    """The same detections, with scores that are at the operating point for the threshold."""
+    gain = gain_between(threshold, operating_point)
+    found = {
+        i: each._replace(scores=rescaled_score(each.scores, gain)) for i, each in own.found.items()
+    }
+    return replace(own, model=rescaled_scores(own.model, gain), found=found)
+
+
+def _figures(own: HeldOut, threshold: float) -> dict[str, Any]:
+    curve, point = own.curve, OperatingPoint.of(own.curve, threshold)
+    shares = {"ap": own.ap, "precision": point.precision, "recall": point.recall}
+    figures: dict[str, Any] = {"pictures": curve.images, "objects": curve.objects}
+    figures |= {name: round(float(share), 3) for name, share in shares.items()}
+    advice = advice_for(own, own.problem.object_count, threshold, own.model.min_size)
+    return figures | ({"advice": advice} if advice else {})
+
+
+def _provenance(problem: TrainingProblem, held_out: dict[str, Any] | None) -> dict[str, Any]:
+    """Its keys are in every saved model, and so stay as they are."""
+    training_set = problem.training_set
+    given = {name: value for name, value in asdict(problem.settings).items() if value is not None}
+    chosen = {
+        "components": int(problem.grouping.groups.max()) + 1,
+        "c": float(f"{problem.c:.3g}"),
+        "colour": problem.features is Features.COLOUR,
+        "turns": problem.turns != [0],
+    }
+    return {
+        "source": f"trained by lowrank-dpm {__version__}",
+        "training": {
+            "data": training_set.data.source,
+            "digest": training_set.digest,
+            "pictures": len(training_set.data),
+            "fingerprints": training_set.fingerprints,
+            "objects": problem.object_count,
+            "skipped": training_set.skipped,
+            "grouped_by": problem.grouping.by,
+            "settings": given | chosen,
+            "held_out": held_out,
+        },
+    }

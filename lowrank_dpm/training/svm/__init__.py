@@ -1,0 +1,1 @@
+"""The latent SVM of Felzenszwalb et al.: positives, hard negatives, and the solver."""

@@ -1,0 +1,167 @@
+"""One label's side of the latent SVM's loop. `rounds` takes several through the images together."""
+
+import logging
+from collections import defaultdict
+
+import numpy as np
+
+from lowrank_dpm.model import Model
+from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.words import counted
+from lowrank_dpm.training.cascade.quick import sped_up
+from lowrank_dpm.training.data.copies import Copies, all_copies
+from lowrank_dpm.training.svm.checkpoint import Checkpoint, TrainingState
+from lowrank_dpm.training.svm.components import blank_component, with_parts
+from lowrank_dpm.training.svm.examples import Examples, example_bytes, no_examples
+from lowrank_dpm.training.svm.initial import first_positives
+from lowrank_dpm.training.svm.latent import MatchCriteria
+from lowrank_dpm.training.svm.mining import PHASES, THRESHOLD, Quota, Visit, hard_negatives
+from lowrank_dpm.training.svm.mixture import Learner, drop_easy_negatives, optimise
+from lowrank_dpm.training.svm.mixture_search import ByComponent
+from lowrank_dpm.training.svm.problem import TrainingProblem
+from lowrank_dpm.training.svm.schedule import Round
+from lowrank_dpm.training.workers import Workers
+
+_OBJECT_COST = 2
+"""What an object's copies weigh together: voc-release5 trains on it and on its mirror image."""
+_MOST_FIRST_POSITIVES = 5000
+_SAMPLE_COPIES = 350
+"""All rounds but the last take so many copies, or one of each object."""
+_NEGATIVES_PER_IMAGE = 40
+_NEGATIVES_PER_BATCH = 1200
+"""A batch of few images takes more from each, to reach this many, or as many as the objects."""
+_MOST_FRESH = 6000
+"""So many new negatives show that the weights are out of date, and are solved for at once."""
+_TURNS = (0, 1, 0, 2, 0, 3)
+"""Few images soon run out of negatives. Turned on their sides or heads, they have new ones."""
+_FADED = 0.1
+"""A component that wins less than this much of an equal share of the objects is dropped."""
+
+logger = logging.getLogger("lowrank_dpm")
+
+
+class LabelRun:
+    """A label's mixture, and the examples that wait to be added to it."""
+
+    def __init__(self, problem: TrainingProblem, checkpoint: Checkpoint, workers: Workers) -> None:
+        self.problem, self.checkpoint, self._data = problem, checkpoint, problem.training_set.data
+        self._order = problem.random(0).permutation(len(self._data))
+        # Half of the cache at most is for positives, and a quarter for negatives not yet solved.
+        largest = blank_component(max(problem.windows, key=lambda window: window[0] * window[1]))
+        largest = with_parts(largest, problem.settings.parts) if problem.settings.parts else largest
+        self._capacity = int(problem.settings.cache_mb * 2**20) // example_bytes(largest)
+        self._most_fresh = min(_MOST_FRESH, self._capacity // 4)
+        self._waiting: dict[int, list[Examples]] = defaultdict(list)
+        self._fresh = 0
+        self._mining_model: Model | None = None
+
+        self.state = checkpoint.load(problem.features) or self._start(workers)
+        groups, rng = self.state.groups, problem.random(1)
+        self._copies = all_copies(problem.objects, groups, problem.settings, rng)
+
+    def _start(self, workers: Workers) -> TrainingState:
+        """Blank roots, with the stretched objects as their positives."""
+        problem = self.problem
+        most = min(_MOST_FIRST_POSITIVES, self._capacity // 2)
+        positives, groups = first_positives(problem, most, workers)
+        cost = _OBJECT_COST * problem.object_count / sum(len(each.costs) for each in positives)
+        learners, share = [], 1 / len(positives)
+        for group, (window, examples) in enumerate(zip(problem.windows, positives, strict=True)):
+            blank = blank_component(window)
+            learners.append(Learner(blank, no_examples(blank), group, share, problem.features))
+            learners[-1].add_positives([examples], cost)
+        return TrainingState(learners, groups)
+
+    def receive(self, batches: ByComponent) -> None:
+        for index, examples in batches:
+            self._waiting[index].append(examples)
+            self._fresh += len(examples.costs)
+
+    # Positives.
+
+    def copy_count(self, this: Round) -> int:
+        most = this.positives if this.is_last else max(_SAMPLE_COPIES, self.problem.object_count)
+        return min(this.positives, most, len(self._copies.objects), self._capacity // 2)
+
+    def ask_for_positives(self, this: Round) -> tuple[MatchCriteria, Copies]:
+        """Forget the last round's positives, and say which to find now."""
+        state, problem = self.state, self.problem
+        for learner in state.learners:
+            learner.examples = learner.examples.where(~learner.examples.positive)
+            if this.has_parts and not len(learner.component.parts):
+                learner.component = with_parts(learner.component, problem.settings.parts)
+                learner.examples = no_examples(learner.component)
+        groups = np.array([learner.group for learner in state.learners])
+        search = problem.crop_search(state.learners)
+        criteria = MatchCriteria(search, groups if self._keeps_groups(this) else None)
+        return criteria, self._copies.sample(self.copy_count(this), problem.random(2, state.rounds))
+
+    def add_positives(self, this: Round) -> None:
+        state, found = self.state, self._waiting
+        if not found:
+            raise InputError("no window overlaps any object well enough: the boxes are too thin")
+        least = 0 if self._keeps_groups(this) else _FADED * self._fresh / len(state.learners)
+        kept = sorted(index for index in found if len(found[index]) > least)
+        if dropped := len(state.learners) - len(kept):
+            logger.debug("Dropped %s that few objects fit", counted(dropped, "component"))
+        state.learners = [state.learners[index] for index in kept]
+        shares = sum(learner.share for learner in state.learners)
+        cost = _OBJECT_COST * self.problem.object_count / self.copy_count(this)
+        for index, learner in zip(kept, state.learners, strict=True):
+            learner.add_positives(found.pop(index), cost)
+            learner.share /= shares
+        self._waiting, self._fresh = defaultdict(list), 0
+
+    def _keeps_groups(self, this: Round) -> bool:
+        return this.own_group or self.problem.grouping.by == "pose"
+
+    # Negatives.
+
+    def visit(self, number: int) -> Visit:
+        """Each lap over the images gives them the next phase, and after all those a new turn."""
+        lap, place = divmod(number, len(self._order))
+        image, seed = int(self._order[place]), (self.problem.settings.seed, number)
+        turns = _TURNS[(lap // PHASES + place) % len(_TURNS)] if lap >= PHASES else 0
+        return Visit(self._data[image], image, (lap + place) % PHASES, turns, seed)
+
+    def mining_model(self, visits: int, workers: Workers) -> Model:
+        """The model of the last solution, made fast if so many visits are to come."""
+        if self._mining_model is None:
+            model = self.problem.model(self.state.learners)
+            self._mining_model = sped_up(model, self._data, visits, THRESHOLD, workers)
+        return self._mining_model
+
+    def negatives_per_image(self, images: int) -> int:
+        wanted = max(_NEGATIVES_PER_BATCH, self.problem.object_count)
+        return min(max(_NEGATIVES_PER_IMAGE, wanted // images), self._most_fresh // 2)
+
+    def is_full(self, images: int) -> bool:
+        """Whether one more image of a batch of so many could bring too many negatives."""
+        return self._fresh + self.negatives_per_image(images) > self._most_fresh
+
+    def solve(self, this: Round, images: int, threads: int) -> None:
+        learners = self.state.learners
+        for index in list(self._waiting):
+            learners[index].add_negatives(self._waiting.pop(index))
+        self._fresh, self._mining_model = 0, None
+        self._ensure_negatives(self.negatives_per_image(images))
+        scores = optimise(learners, self.problem.c, this.stiffness, this.tolerance, threads)
+        positives = sum(int(learner.examples.positive.sum()) for learner in learners)
+        room = max((self._capacity - positives - self._most_fresh) // len(learners), 1)
+        for learner, own_scores in zip(learners, scores, strict=True):
+            drop_easy_negatives(learner, own_scores, room)
+
+    def _ensure_negatives(self, most: int) -> None:
+        """A component with no hard negative takes random ones, or it would accept anything."""
+        for learner in self.state.learners:
+            for visit in map(self.visit, range(len(self._data) * PHASES)):
+                if learner.has_both_classes:
+                    break
+                quota = Quota(self.problem.crop_search([learner]), most, at_random=True)
+                [batches] = hard_negatives([quota], visit)
+                learner.add_negatives(examples for _, examples in batches)
+            if not learner.has_both_classes:
+                raise InputError(
+                    "the images have no background to learn from, as every window overlaps a "
+                    "box: add images without the object"
+                )

@@ -1,0 +1,108 @@
+"""What is to be learned: the usable objects, the components' shapes, and the resolved settings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lowrank_dpm.model import Features, Model
+from lowrank_dpm.training.data.layout import (
+    MANY_IMAGES,
+    Grouping,
+    Window,
+    choose_enlargement,
+    choose_windows,
+    group_objects,
+)
+from lowrank_dpm.training.data.objects import Objects, TrainingSet
+from lowrank_dpm.training.settings import TrainingSettings
+from lowrank_dpm.training.svm.components import assemble
+from lowrank_dpm.training.svm.mining import BACKGROUND_OVERLAP, CLEAR_BACKGROUND_OVERLAP
+from lowrank_dpm.training.svm.mixture import Learner
+from lowrank_dpm.training.svm.mixture_search import MixtureSearch, mixture_searches
+from lowrank_dpm.training.workers import crop_backend
+
+
+@dataclass(frozen=True)
+class TrainingProblem:
+    """What stays fixed while one label is learned.
+
+    Attributes:
+        training_set: The images and objects.
+        settings: As the caller gave them, with None for what the data decides.
+        features: What the filters weigh.
+        objects: Those of the training set, after each turn that is learned.
+        grouping: Which component each object starts in.
+        windows: One for each group, followed by those of the tilted copies.
+        enlargement: The factor by which images are enlarged, so that small objects fill a window.
+    """
+
+    training_set: TrainingSet
+    settings: TrainingSettings
+    features: Features
+    objects: Objects
+    grouping: Grouping
+    windows: list[Window]
+    enlargement: float
+
+    @property
+    def label(self) -> str:
+        return self.training_set.label
+
+    @property
+    def object_count(self) -> int:
+        return len(self.training_set.objects.boxes)
+
+    @property
+    def c(self) -> float:
+        return self.settings.c_for(self.object_count)
+
+    @property
+    def turns(self) -> list[int]:
+        """The numbers of quarter turns after which the objects are learned."""
+        return np.unique(self.objects.turns).tolist()
+
+    @property
+    def is_hard(self) -> bool:
+        """Whether the model has no colour and there are very many images.
+
+        Its features then part objects from the background least well, so it gets more early rounds.
+        """
+        return self.features is Features.HOG and len(self.training_set.data) >= MANY_IMAGES
+
+    @property
+    def background_overlap(self) -> float:
+        """A window is a negative if it overlaps every object by less than this.
+
+        Among objects of several shapes, a window on half of a wide one looks much like a window on
+        all of a narrow one. A hard problem cannot tell those apart, so is given fewer of them.
+        """
+        is_ambiguous = self.is_hard and self.grouping.by == "shape"
+        return CLEAR_BACKGROUND_OVERLAP if is_ambiguous else BACKGROUND_OVERLAP
+
+    def model(self, learners: Sequence[Learner]) -> Model:
+        components = [learner.component for learner in learners]
+        model = assemble(components, self.settings.mirror, self.enlargement, self.features)
+        return replace(model, label=self.label)
+
+    def crop_search(self, learners: Sequence[Learner]) -> MixtureSearch:
+        return mixture_searches([self.model(learners)], self.settings.mirror, crop_backend())[0]
+
+    def random(self, *purpose: int) -> np.random.Generator:
+        """A generator that does not depend on what was drawn before, so that a run can resume."""
+        return np.random.default_rng([self.settings.seed, *purpose])
+
+
+def pose_problem(
+    training_set: TrainingSet, settings: TrainingSettings, features: Features, turns: Sequence[int]
+) -> TrainingProblem:
+    objects = training_set.objects.turned(turns)
+    grouping = group_objects(objects, settings.components)
+    windows = choose_windows(objects, grouping, settings.window_cells)
+    enlargement = choose_enlargement(
+        objects, grouping.groups, windows, training_set.most_pixels, len(training_set.data)
+    )
+    windows += [windows[np.bincount(grouping.groups).argmax()]] * len(settings.tilt_sides)
+    return TrainingProblem(
+        training_set, settings, features, objects, grouping, windows, enlargement
+    )
