@@ -1,12 +1,12 @@
 """The image or the video on standard input."""
 
-import io
 import os
 import re
 import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from lowrank_dpm.support.errors import InputError
 
@@ -39,45 +39,55 @@ _copies: list[TemporaryDirectory[str]] = []
 
 
 class Pipe:
-    """Standard input for FFmpeg to read, from its start, although that has been looked at."""
+    """Standard input, whose start can be looked at before it is read.
 
-    def __init__(self, start: bytes) -> None:
-        self._start = io.BytesIO(start)
+    It goes past Python's buffer, since a thread that waits in that would make Python abort at exit.
+    """
 
-    def read(self, size: int = -1) -> bytes:
-        return self._start.read(size) or sys.stdin.buffer.read1(size)  # type: ignore[union-attr]
+    def __init__(self) -> None:
+        self._raw: Any = sys.stdin.buffer.raw  # type: ignore[union-attr]
+        self._start = bytearray()
+
+    def peek(self, size: int) -> bytes:
+        while len(self._start) < size and (more := self._raw.read(size - len(self._start))):
+            self._start += more
+        return bytes(self._start)
+
+    def read(self, size: int = 1 << 16) -> bytes:
+        piece = bytes(self._start[:size])
+        del self._start[:size]
+        return piece or self._raw.read(size)
 
 
 def standard_input() -> tuple[Path, Pipe | None]:
     """A copy of all that comes; or a name of no file, and a video that can be read as it comes."""
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError("- stands for standard input, but nothing is piped to it")
-    if not (start := sys.stdin.buffer.read(_START_BYTES)):
+    if not (start := (pipe := Pipe()).peek(_START_BYTES)):
         raise InputError("standard input is empty")
-    is_streamed = bool(_STREAMED.match(start))
-    if next_image := _NEXT_IMAGE.get(start[:2]):
-        while not (is_streamed := _has_several(start, next_image)):
-            if not (more := sys.stdin.buffer.read(len(start))):
-                break
-            start += more
-    if is_streamed:
-        return Path(os.devnull, "stdin.mp4"), Pipe(start)
+    if _STREAMED.match(start) or _has_several_images(pipe, start):
+        return Path(os.devnull, "stdin.mp4"), pipe
     _copies.append(TemporaryDirectory(prefix="lowrank-dpm-"))
     suffix = ".mp4" if _STORED.match(start) else ".png" if start.startswith(b"\x89PNG") else ".jpg"
     path = Path(_copies[-1].name, f"stdin{suffix}")
     with path.open("wb") as copy:
-        shutil.copyfileobj(Pipe(start), copy)
+        shutil.copyfileobj(pipe, copy)
     return path, None
 
 
-def _has_several(start: bytes, next_image: bytes) -> bool:
+def _has_several_images(pipe: Pipe, start: bytes) -> bool:
     """Thumbnails, which lie in a JPEG's first segments, and the parts of one photo do not count."""
-    at = 2
-    while re.match(rb"\xff[\xe0-\xef]", start[at : at + 2]):
-        at += 2 + int.from_bytes(start[at + 2 : at + 4])
-    stated = _PARTS.search(start, 0, at)
-    parts = max(ord(stated[1]) if stated else 1, start.count(b'Mime="image/jpeg"', 0, at))
-    return len(re.findall(next_image, start[at:])) >= max(parts, 1)
+    next_image, searched = _NEXT_IMAGE.get(start[:2]), 0
+    while next_image and len(start) > searched:
+        at, searched = 2, len(start)
+        while re.match(rb"\xff[\xe0-\xef]", start[at : at + 2]):
+            at += 2 + int.from_bytes(start[at + 2 : at + 4])
+        stated = _PARTS.search(start, 0, at)
+        parts = max(1, ord(stated[1]) if stated else 1, start.count(b'Mime="image/jpeg"', 0, at))
+        if len(re.findall(next_image, start[at:])) >= parts:
+            return True
+        start = pipe.peek(2 * searched)
+    return False
 
 
 def forget_standard_input() -> None:

@@ -75,10 +75,11 @@ def _colour_filters(frame: Any) -> list[str]:
 
 def _display_matrix(frame: Any) -> np.ndarray:
     """The matrix by which a stored (x, y) is multiplied to show it."""
-    stated = frame.side_data.get("DISPLAYMATRIX")
-    if stated is None:
-        return np.eye(2)
-    return np.frombuffer(bytes(stated), np.int32).reshape(3, 3)[:2, :2].astype(float)
+    with suppress(KeyError, ValueError):  # PyAV 18 fails on data that it has no name for, as EXIF.
+        stated = bytes(frame.side_data["DISPLAYMATRIX"])
+        return np.frombuffer(stated, np.int32).reshape(3, 3)[:2, :2].astype(float)
+    turn = np.exp(1j * np.radians(frame.rotation))
+    return np.array([[turn.real, -turn.imag], [turn.imag, turn.real]])
 
 
 def _upright(pixels: np.ndarray, matrix: np.ndarray) -> np.ndarray:

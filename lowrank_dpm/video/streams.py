@@ -1,5 +1,6 @@
 """Videos that are no files: cameras, network streams and pipes."""
 
+import errno
 import sys
 import threading
 from collections.abc import Iterator
@@ -95,8 +96,8 @@ class Stream(Video):
                 return
             except StopIteration:
                 return
-            except OSError:  # With no length stated, FFmpeg takes the very end for an error.
-                if (self._container.size or 0) > 0:
+            except OSError as error:  # With no length stated, FFmpeg takes the end for an error.
+                if error.errno != errno.EIO or (self._container.size or 0) > 0:
                     raise
                 return
             else:
@@ -119,8 +120,9 @@ class Stream(Video):
             has_ended = True
         if len(arrivals) > 1:
             step = (arrivals[-1] - arrivals[0]) / (len(arrivals) - 1)
-        else:
-            step = max(monotonic() - asked - _BURST_SECONDS, 0) / max(frames, 1)
+        else:  # Opening it took all that there was.
+            taken = monotonic() - asked
+            step = taken / max(frames, 1) if taken > _BURST_SECONDS else 0
         no_times = self._av.format.Flags.no_timestamps.value
         has_times = not (self._format.flags & no_times or self._format.name.endswith("_pipe"))
         is_paced = step * (self.rate if has_times else _FASTEST_CAMERA) * _FASTEST_LIVE > 1

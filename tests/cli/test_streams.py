@@ -10,10 +10,12 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from lowrank_dpm.video import Video, VideoError
+from lowrank_dpm.video.streams import PipedVideo
 from tests.clips import write_clip, write_unseekable
 from tests.command import files_under, start_heeding
 from tests.servers import FRAMES, at_once, camera, encoded, private_key, serving  # noqa: F401
@@ -59,6 +61,9 @@ def test_piped_photos_keep_their_own_size_and_orientation(command, monkeypatch):
     photos = encoded(FRAMES[0]), encoded(FRAMES[1], exif=turned), encoded(FRAMES[2][:50])
     pipe(monkeypatch, b"".join(photos))
     assert [each["height"] for each in command("detect -m thing.npz -").records] == [70, 90, 50]
+    with PipedVideo(io.BytesIO(b"".join(photos)), "photos") as video:
+        shown, upright = list(video)[1].pixels, np.rot90(FRAMES[1], -1).astype(int)
+    assert np.abs(shown - upright).mean() < np.abs(shown - upright[::-1, ::-1]).mean() / 2
 
 
 @pytest.mark.parametrize("kind", ["preview", "thumbnails"])
@@ -69,9 +74,7 @@ def test_the_parts_of_one_piped_photo_are_no_video(command, monkeypatch, kind):
     else:
         photo = encoded(FRAMES[0], icc_profile=encoded(small) * 2)
     pipe(monkeypatch, photo)
-    assert [each["width"] for each in command("detect -m thing.npz -").records][:1] == [90]
-    pipe(monkeypatch, photo)
-    assert command("detect -m thing.npz - --draw out").status == 0
+    assert command("detect -m thing.npz - --draw out").records[0]["width"] == 90
     assert not files_under("out")[0].endswith(".mp4")
 
 
@@ -178,3 +181,16 @@ def test_ctrl_c_does_not_wait_for_a_silent_pipe():
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == -signal.SIGINT
         assert frames_in("out") == len([first, *process.stdout])
+
+
+@pytest.mark.slow
+def test_an_error_ends_the_run_although_the_pipe_stays_open():
+    program = (
+        "import lowrank_dpm as dpm\nfrom lowrank_dpm.jobs.detecting import detect_files\n"
+        "def stop(task, done, _):\n    if task == 'Detecting' and done: raise SystemExit(7)\n"
+        "detect_files(dpm.Detector('thing.npz'), ['-', 'photos'], progress=stop)"
+    )
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE) as process:
+        process.stdin.write(write_unseekable(FRAMES, "mpegts", "libx264"))
+        process.stdin.flush()
+        assert process.wait(120) == 7
