@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -115,12 +116,13 @@ def test_a_blurred_copy_cannot_confirm_a_guess_at_its_original(command):
 def test_the_files_that_are_opened_grow_no_faster_than_the_inputs(command, monkeypatch):
     read, opened = marks.read_comment, []
     monkeypatch.setattr(marks, "read_comment", lambda path: opened.append(path) or read(path))
-    for seed in range(6):
-        write_photo(f"day{seed}/a.jpg", seed)
+    for day in range(3):
+        for seed in range(15):
+            write_photo(f"day{day}/{seed}.jpg", 15 * day + seed)
         opened.clear()
-        command(f"{DETECT} day{seed} --draw out")
-    assert len(files_under("out")) == 6
-    assert sum(path == Path("out", path.name) for path in opened) == 1
+        command(f"{DETECT} day{day} --draw out")
+    assert len(files_under("out")) == 45
+    assert max(Counter(path.resolve() for path in opened).values()) <= 5
 
 
 @pytest.mark.parametrize("format", TEXTS)
@@ -138,6 +140,19 @@ def test_results_of_other_inputs_make_way_and_are_kept(command, format):
     write_photo("photos/more/c.png", 7)
     command(f"{line} photos/more")
     assert len(list(Path("photos/more").glob("out-*"))) == 2
+
+
+def test_results_that_cannot_be_renamed_are_kept_too_and_stay_private(command, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    command(f"{DETECT} photos/a.png -o out.csv")
+    Path("out.csv").chmod(0o600)
+    first = Path("out.csv").read_bytes()
+    monkeypatch.setattr(Path, "rename", refuse)
+    assert command(f"{DETECT} photos/b.jpg -o out.csv").status == 0
+    assert [path.read_bytes() for path in Path().glob("out-*.csv")] == [first]
+    assert {path.stat().st_mode & 0o777 for path in Path().glob("out*.csv")} == {0o600}
 
 
 SHARING = [
@@ -165,6 +180,14 @@ def test_nothing_unblurred_gets_among_blurred_copies(command, blurring, revealin
     before = contents("out")
     command(f"{second} --force").assert_refused("of its own")
     assert contents("out") == before
+
+
+@pytest.mark.parametrize("options", [("--blur", "--draw"), ("--draw", "--blur")])
+def test_one_copy_among_many_other_images_is_noticed(command, options):
+    for number in range(30):
+        write_photo(f"out/{number}.jpg", 0)
+    assert command(f"{DETECT} photos/a.png {options[0]} out").status == 0
+    command(f"{DETECT} photos/b.jpg {options[1]} out").assert_refused("of its own")
 
 
 def test_mistakes_are_not_drawn_among_blurred_copies(command, folder):

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -83,6 +84,24 @@ def test_a_full_disk_leaves_the_results_so_far(command, monkeypatch, format):
     assert frames == set(range(len(frames))) and 3 < len(frames) < 8
 
 
+def test_a_full_disk_leaves_a_copy_that_plays(command, monkeypatch):
+    resource = pytest.importorskip("resource", reason="needs a Unix")
+    content = recording(frames=100)
+    pipe(monkeypatch, content)
+    command(f"{DETECT} --draw whole")
+    pipe(monkeypatch, content)
+    limits, size = resource.getrlimit(resource.RLIMIT_FSIZE), Path("whole/stdin.mp4").stat().st_size
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size * 2 // 3, limits[1]))
+    try:
+        ended = command(f"{DETECT} --draw part --format counts -o counts.csv")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (ended.status, ended.err) == (1, "Error: part/stdin.mp4: File too large\n")
+    assert len(frames_in("counts", "counts.csv")) > 50
+    with Video("part/stdin.mp4") as video:
+        assert len(list(islice(video, 40))) == 40
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 def test_a_kill_leaves_the_results_and_the_copies_so_far():
@@ -101,4 +120,4 @@ def test_a_kill_leaves_the_results_and_the_copies_so_far():
     for folder in ("safe", "drawn"):
         assert files_under(folder) == ["stdin.mp4"]
         with Video(f"{folder}/stdin.mp4") as video:
-            assert len([frame for frame, _ in zip(video, range(50), strict=False)]) == 50
+            assert len(list(islice(video, 50))) == 50

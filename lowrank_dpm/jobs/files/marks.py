@@ -14,7 +14,7 @@ from lowrank_dpm.jobs.sources import MEDIA_SUFFIXES
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.video import VIDEO_SUFFIXES, Video
 
-# A folder is judged by a sample, so that adding to a large one stays quick.
+# The folders above an output may be huge, so they are judged by a sample.
 _SAMPLED_FILES, _SAMPLED_FOLDERS = 20, 50
 
 
@@ -61,42 +61,39 @@ def check_apart(blurred: Path | None, revealing: Iterable[Path]) -> None:
         blurred: The folder that is to get blurred copies, if any.
         revealing: Each folder that is to get a drawing or a crop.
     """
-    folders = {
-        each for folder in map(Path.resolve, revealing) for each in [folder, *folder.parents]
-    }
+    folders = set(map(Path.resolve, revealing))
+    above = {each for folder in folders for each in [folder, *folder.parents]}
     # Nobody passes on a home folder, and the search would lead through other people's.
     home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises where there is none.)
-    shared = [
-        folder
-        for folder in sorted(folders)
-        if (blurred and folder == blurred.resolve())
-        or (not home.is_relative_to(folder) and _is_for_blurred_copies(folder))
-    ]
-    for files in _samples(blurred) if blurred else ():
-        marks = filter(None, map(read_mark, files))
-        shared += [files[0].parent for mark in marks if mark.kind != Kind.BLURRED_COPIES]
+    shared = [at for at in above if not home.is_relative_to(at) and _is_for_blurred_copies(at)]
+    shared += [at for at in folders if Kind.BLURRED_COPIES in _kinds(at, 1)]
+    if blurred and (blurred.resolve() in above or _kinds(blurred) - {Kind.BLURRED_COPIES}):
+        shared.append(blurred)
     if shared:
         raise InputError(
-            f"{shared[0]} would put blurred copies with drawings or crops, which show what they "
+            f"{min(shared)} would hold blurred copies and drawings or crops, which show what they "
             "hide; give --blur a folder of its own"
         )
 
 
 def _is_for_blurred_copies(folder: Path) -> bool:
     """By most of its first images, since a copy that was dropped among photos does not count."""
-    files = (file for files in islice(_samples(folder), _SAMPLED_FOLDERS) for file in files)
     votes = [
         (mark := read_mark(file)) is not None
         and mark.kind == Kind.BLURRED_COPIES
         and len(file.relative_to(folder).parts) <= mark.depth + 1
-        for file in islice(files, _SAMPLED_FILES)
+        for file in islice(_media(folder, _SAMPLED_FOLDERS), _SAMPLED_FILES)
     ]
     return any(votes) and 2 * sum(votes) >= len(votes)
 
 
-def _samples(top: Path) -> Iterator[list[Path]]:
-    """The first images and videos of each visible folder in and below this one."""
-    for folder, below, names in os.walk(top):
+def _kinds(top: Path, most_folders: int | None = None) -> set[Kind]:
+    return {mark.kind for mark in map(read_mark, _media(top, most_folders)) if mark}
+
+
+def _media(top: Path, most_folders: int | None) -> Iterator[Path]:
+    """The images and videos in a folder, and then in the visible ones below it."""
+    for folder, below, names in islice(os.walk(top), most_folders):
         below[:] = sorted(name for name in below if not name.startswith("."))
-        media = (name for name in sorted(names) if Path(name).suffix.lower() in MEDIA_SUFFIXES)
-        yield [Path(folder, name) for name in islice(media, _SAMPLED_FILES)]
+        files = (Path(folder, name) for name in sorted(names))
+        yield from (file for file in files if file.suffix.lower() in MEDIA_SUFFIXES)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -115,7 +116,13 @@ def _to_file(format: Format, path: Path, run: Run) -> Iterator[WriteResult]:
         if not sources:
             raise _NothingRead
         if is_results(path) and not is_results_of(path, sources):
-            kept = path.resolve().rename(_dated(path.resolve(), path.stat().st_mtime))
+            kept = _dated(path.resolve(), path.stat().st_mtime)
+            with suppress(PermissionError):
+                shutil.copymode(path, temporary)
+            try:
+                path.resolve().rename(kept)  # A run that still records to it goes on.
+            except OSError:  # Windows renames no file that a program has open.
+                shutil.copy2(path, kept)
             logger.info("%s had the results of other inputs, which are now in %s.", path, kept.name)
 
 
