@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from lowrank_dpm.detector import Detector
 from lowrank_dpm.jobs.batch import Batch
@@ -39,7 +39,7 @@ def detect_files(
     executor: Executor | None = None,
     progress: Callable[[str, int, int], None] = lambda *_: None,
     on_error: Callable[[Exception], None] | None = None,
-    **stopping: Any,
+    on_stop: Callable[[], None] = lambda: None,
 ) -> Batch:
     """Search images, folders, videos and streams, and write results, copies and crops.
 
@@ -60,7 +60,7 @@ def detect_files(
         executor: Searches the images, in place of local threads.
         progress: Called with a task's name, the work done and its total.
         on_error: Called with the error of each input that cannot be read. None: it is logged.
-        **stopping: `on_stop` of `Batch`, for a program that handles signals.
+        on_stop: Called when Ctrl-C has ended a stream, before its files are completed.
 
     Returns:
         The finished run: its numbers of `images`, `frames`, `detections` and `failures`.
@@ -87,7 +87,7 @@ def detect_files(
         write = stack.enter_context(results_writer(run, format, place, ids))
         detector = detector if blur is None else detector.for_hiding()
         on_error = on_error or logging.getLogger(__name__).warning
-        batch = Batch(detector, write, outputs, progress, executor, threads, on_error, **stopping)
+        batch = Batch(detector, write, outputs, progress, executor, threads, on_error, on_stop)
         batch.run(sources)
     return batch
 
