@@ -27,7 +27,6 @@ class _State:
     """Plain values, because a handler that waited for a lock might wait for its own thread."""
 
     first_signal: int | None = None
-    is_held: bool = False
     is_accepted: bool = False
     is_repeat_due: bool = False
 
@@ -66,31 +65,16 @@ def ending_on_signals() -> Iterator[None]:
             signal.raise_signal(_state.first_signal)
 
 
-@contextmanager
-def signals_held() -> Iterator[None]:
-    """Let a first signal wait for the end of the block, so that it leaves nothing half written."""
-    _state.is_held = True
-    try:
-        yield
-    finally:
-        _state.is_held = False
-    if is_stopping():
-        raise Stopped
-
-
 def _stop(number: int, _: object) -> None:
     if _state.first_signal is None:
         _state.first_signal = number
         threading.Thread(target=_repeat, args=[number], daemon=True).start()
-        can_wait = _state.is_held
     elif _state.is_repeat_due:
         _state.is_repeat_due = False
         is_cleaning_up = sys.exception() is not None
-        can_wait = is_cleaning_up or _state.is_held or _state.is_accepted
-    else:
-        can_wait = False
-    if not can_wait:
-        raise Stopped
+        if is_cleaning_up or _state.is_accepted:
+            return
+    raise Stopped
 
 
 def _repeat(number: int) -> None:

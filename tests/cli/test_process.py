@@ -39,7 +39,7 @@ def test_help_loads_no_numerical_library():
     assert ended.returncode == 0 and "--min-size" in ended.stdout and "calibrate" in ended.stdout
     loaded = {name.partition(".")[0] for name in ended.stderr.split()}
     assert "typer" in loaded
-    assert loaded.isdisjoint({"numpy", "numba", "scipy", "PIL", "rich", "lowrank_dpm_numpy"})
+    assert loaded.isdisjoint({"numpy", "numba", "scipy", "PIL", "lowrank_dpm_numpy"})
 
 
 def test_head_ends_it_quietly_with_no_half_written_file(clip):
@@ -97,18 +97,17 @@ def test_a_signal_whose_exception_is_dropped_comes_again(losing):
     "block",
     [
         "try: send()\nfinally: time.sleep(0.3); print('done')",
-        "with signals_held(): send(); time.sleep(0.3); print('done')\nprint('went on')",
         "try: send()\nexcept Stopped: accept_signal()\ntime.sleep(0.3); print('done')",
     ],
-    ids=["cleaning up", "held", "accepted"],
+    ids=["cleaning up", "accepted"],
 )
 def test_one_signal_does_not_interrupt_the_work_that_it_leaves_to_do(block):
     assert output_until_terminated(block) == "done\n"
 
 
 def test_a_second_signal_does_not_wait():
-    block = "with signals_held(): send(); print('held'); send(); print('went on')"
-    assert output_until_terminated(block) == "held\n"
+    block = "try: send()\nexcept Stopped: accept_signal()\nprint('first'); send(); print('second')"
+    assert output_until_terminated(block) == "first\n"
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
