@@ -178,6 +178,18 @@ def test_other_tools_read_the_annotations(command):
     assert len(found) == len(COCO("all.json").getAnnIds()) == expected > 0
 
 
+@pytest.mark.parametrize("output", ["all.json", "photos/more/all.json", "far/away/all.json"])
+def test_a_coco_file_name_is_the_end_of_the_name_in_any_upload(command, output):
+    """CVAT matches an image whose name in the task ends in all of `file_name`."""
+    Path("far/away").mkdir(parents=True)
+    assert command(f"detect -m thing.npz photos --format coco-dataset -o {output}").status == 0
+    images = json.loads(Path(output).read_text())["images"]
+    assert [image["file_name"] for image in images] == ["a.png", "b.jpg", "more/c.png"]
+    for image, sample in zip(images, dpm.load_dataset(output), strict=True):
+        assert Path(output).parent.joinpath(image["path"]).samefile(sample.image)
+        assert Path("photos", image["file_name"]).samefile(sample.image)
+
+
 def test_an_annotation_is_never_replaced(command):
     for name in ("photos/a.json", "photos/a.xml"):
         Path(name).write_text("mine")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lowrank_dpm.datasets.catalog import Box, Catalog, Coordinates, Entry, Shape
+from lowrank_dpm.datasets.folders import is_file
 from lowrank_dpm.datasets.formats.geometry import polygon_box, rotated_box, sized_box, stated_box
 from lowrank_dpm.datasets.layouts import FilePerSplit
 from lowrank_dpm.datasets.parsing import mentions, read_json, some
@@ -69,8 +70,11 @@ def _read(file: Path) -> Iterator[Entry]:
     if unknown := sorted(shapes.keys() - images.keys()):
         raise document.error(f'annotations have image ids that "images" lacks: {some(unknown)}')
     for key, image in images.items():
-        path = image.text("file_name", is_required=True)
-        yield Entry([path], shapes[key], image.size(), coordinates, declared=declared)
+        name, path = image.text("file_name", is_required=True), str(image.get("path"))
+        # `save_coco_dataset` adds the way from this file, which is surer than a search for a name.
+        leads_to_it = path.endswith(name.rpartition("/")[2]) and is_file(file.parent / path)
+        paths = [path if leads_to_it else name]
+        yield Entry(paths, shapes[key], image.size(), coordinates, declared=declared, name=name)
 
 
 def _shape(record: Record, names: dict[str, str]) -> Shape:

@@ -63,10 +63,7 @@ def save_coco_dataset(
     pairs = [(Path(os.path.normpath(Path(image).absolute())), image, own) for image, own in found]
     shared = len(os.path.commonprefix([whole.parent.parts for whole, *_ in pairs]))  # noqa: RUF071
     for number, (whole, image, own) in enumerate(pairs, 1):
-        names = {
-            "file_name": relative_name(image, path) or "/".join(whole.parts[shared:]),
-            "path": relative_name(image, path),
-        }
+        names = {"file_name": "/".join(whole.parts[shared:]), "path": relative_name(image, path)}
         height, width = image_size(image)
         images.append({"id": number, **names, "width": width, "height": height})
         for label, (x1, y1, x2, y2) in _objects(own):
