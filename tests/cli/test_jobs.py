@@ -40,13 +40,19 @@ def test_a_blurred_copy_is_upright_and_has_no_face_and_no_metadata(command, suff
     exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSMapDatum] = "secret"
     Image.fromarray(np.rot90(read_image(SAMPLE))).save(f"me{suffix}", exif=exif.tobytes())
     assert b"secret" in Path(f"me{suffix}").read_bytes()
-    assert command(f"detect -m face me{suffix} --blur safe").records[0]["detections"]
+    found = command(f"detect -m face me{suffix} --blur safe").records[0]["detections"]
     [copy] = Path("safe").iterdir()
     with Image.open(copy) as image:
         assert not image.getexif() and b"secret" not in copy.read_bytes()
     before, after = read_image(SAMPLE), read_image(copy)
     assert detail(after[60:190, 160:280]) < 1 < 5 < detail(before[60:190, 160:280])
-    assert np.abs(after[400:].astype(int) - before[400:]).mean() < 6
+    untouched = np.ones(before.shape[:2], bool)
+    for x1, y1, x2, y2 in (each["box"] for each in found):
+        rows, columns = np.ogrid[: len(before), : before.shape[1]]
+        untouched &= (abs(2 * rows - y1 - y2) > 2 * (y2 - y1)) | (
+            abs(2 * columns - x1 - x2) > 2 * (x2 - x1)
+        )
+    assert untouched.mean() > 0.6 and np.abs(after.astype(int) - before)[untouched].mean() < 6
     assert not len(dpm.Detector("face").detect(copy))
     assert not (iou(dpm.Detector("face").for_hiding().detect(copy).boxes, FACE) > 0.2).any()
 
