@@ -4,7 +4,8 @@ Numba's own cache loads damaged code, passes over a read-only folder, fails a ru
 write for, and shares one index among processes. Numba also makes machine code of every helper,
 which nothing runs. Neither has a public way to be replaced, so this file uses what is not public: a
 dispatcher's `_cache`, a result's `_reduce` and `_rebuild`, the last steps of a code library, and
-the `_nrt` option. `test_jit.py` fails if one of them moves.
+the `_nrt` option. `test_jit.py` fails if one of them moves, and pyproject.toml allows only the
+series of Numba on which it has passed.
 """
 
 import hashlib

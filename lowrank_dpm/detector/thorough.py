@@ -7,12 +7,13 @@ once the image is mirrored at that edge.
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from PIL import Image
 
 from lowrank_dpm.backend import Backend
-from lowrank_dpm.boxes import Detections, clip, coverage, turned_boxes
+from lowrank_dpm.boxes import Detections, clip, side_lengths, turned_boxes
 from lowrank_dpm.engine import SearchOptions
 from lowrank_dpm.model import Model
 
@@ -98,32 +99,35 @@ class ThoroughSearch:
     def _in_turn(self, pixels: np.ndarray, turns: int, detect: Detect) -> Detections:
         found = detect(view := np.ascontiguousarray(np.rot90(pixels, turns)))
         for step in range(-turns % 4):
-            width = view.shape[1 - step % 2]
-            found = found.moved(lambda boxes: turned_boxes(boxes, width))  # noqa: B023
+            found = found.moved(partial(turned_boxes, width=view.shape[1 - step % 2]))
         return found
 
     def _with_cut_objects(self, pixels: np.ndarray) -> Detections:
-        frame, views = np.array([0, 0, *pixels.shape[1::-1]]), []
-        small = max(self._margin / _MARGIN, _SMALL * math.sqrt(frame[2] * frame[3]))
+        small = max(self._margin / _MARGIN, _SMALL * math.sqrt(pixels.shape[0] * pixels.shape[1]))
+        views = []
         for zoom, reduced in self._reductions(pixels):
             padded = np.pad(reduced, [(self._margin,) * 2] * 2 + [(0, 0)], "symmetric")
-            found = self._close(padded).moved(lambda boxes: (boxes - self._margin) * zoom)  # noqa: B023
-            inside = coverage(found.boxes, frame)
-            size = (found.boxes[:, 2:] - found.boxes[:, :2]).max(axis=1)
-            rise = _RISE_PER_OCTAVE * np.log2(np.maximum(size / small, 1))
-            wanted = (inside < _WHOLE) & (
-                self._leads(found) > np.minimum(rise - CUT_TOWARDS_FLOOR, 0)
+            found = self._close(padded).moved(partial(self._unpadded, zoom))
+            clipped, wanted = clip(found.boxes, pixels.shape)
+            sides = side_lengths(found.boxes)[:, :2]
+            shares = side_lengths(clipped)[:, :2] / sides
+            size, inside = sides.max(axis=1), shares.prod(axis=1)
+            allowance = CUT_TOWARDS_FLOOR - _RISE_PER_OCTAVE * np.log2(np.maximum(size / small, 1))
+            # A corner is mirrored twice, which makes anything look like a face.
+            allowance[(allowance < 0) | (shares < _WHOLE).all(axis=1)] = 0
+            is_cut = (
+                (inside >= _LEAST_INSIDE) & (inside < _WHOLE) & (self._leads(found) > -allowance)
             )
             if zoom == 1:
-                wanted |= (inside >= _WHOLE) & (
-                    found.scores > self._whole_thresholds[found.class_ids]
-                )
+                is_over = found.scores > self._whole_thresholds[found.class_ids]
+                wanted &= is_cut | ((inside >= _WHOLE) & is_over)
             else:
-                wanted &= size > 2 * self._margin * zoom / _REDUCTION
-            wanted &= inside >= _LEAST_INSIDE
-            boxes, has_pixels = clip(found.boxes, pixels.shape)
-            views.append(replace(found, boxes=boxes.astype(np.float32))[wanted & has_pixels])
+                wanted &= is_cut & (size > 2 * self._margin * zoom / _REDUCTION)
+            views.append(replace(found, boxes=clipped.astype(np.float32))[wanted])
         return self._merged(views)
+
+    def _unpadded(self, zoom: int, boxes: np.ndarray) -> np.ndarray:
+        return (boxes - self._margin) * zoom
 
     def _reductions(self, pixels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         zoom = 1
