@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, groupby, islice
 from pathlib import Path
 from queue import SimpleQueue
@@ -13,7 +14,6 @@ from threading import RLock, Thread
 import numpy as np
 
 from lowrank_dpm.detector import Detector
-from lowrank_dpm.engine import Detections
 from lowrank_dpm.images import Frame, ImageError, image_size, read_frames
 from lowrank_dpm.jobs.copies import ImageOutput
 from lowrank_dpm.jobs.results.formats import Result
@@ -151,8 +151,9 @@ class Batch:
                 outputs = [stack.enter_context(each.frames(source, video)) for each in self.outputs]
                 if source.is_endless:
                     self._unfinished.push(stack)
+            detect = partial(self.detector.detect_frames, executor=self.executor)
             try:
-                for frame, found in self._detect_in(frames, source.is_endless):
+                for frame, found in detect(frames, at_once=source.is_endless):
                     with self._writing:
                         if self._is_over:
                             return
@@ -167,17 +168,6 @@ class Batch:
             with self._writing:
                 stack.close()
                 self.progress(task, 1, 1)
-
-    def _detect_in(
-        self, frames: Iterable[Frame], at_once: bool
-    ) -> Iterator[tuple[Frame, Detections]]:
-        """Reading ahead is faster, but would hold a frame's result back until others have come."""
-        if at_once:
-            return ((frame, self.detector.detect(frame.pixels)) for frame in frames)
-        waiting = deque[Frame]()
-        images = (frame.pixels for frame in noting(frames, waiting))
-        results = self.detector.detect_many(images, executor=self.executor)
-        return ((waiting.popleft(), found) for found in results)
 
     def _readable(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """The frames up to any damage."""

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, ImageCms
 from pycocotools.coco import COCO
 
 import lowrank_dpm as dpm
-from lowrank_dpm.boxes import iou
+from lowrank_dpm.boxes import iou, side_lengths
 from lowrank_dpm.images import Frame, read_image
 from lowrank_dpm.jobs.copies import folder_name
 from lowrank_dpm.jobs.hiding import blurring_frames
@@ -47,12 +47,10 @@ def test_a_blurred_copy_is_upright_and_has_no_face_and_no_metadata(command, suff
     before, after = read_image(SAMPLE), read_image(copy)
     assert detail(after[60:190, 160:280]) < 1 < 5 < detail(before[60:190, 160:280])
     untouched = np.ones(before.shape[:2], bool)
-    for x1, y1, x2, y2 in (each["box"] for each in found):
-        rows, columns = np.ogrid[: len(before), : before.shape[1]]
-        untouched &= (abs(2 * rows - y1 - y2) > 2 * (y2 - y1)) | (
-            abs(2 * columns - x1 - x2) > 2 * (x2 - x1)
-        )
-    assert untouched.mean() > 0.6 and np.abs(after.astype(int) - before)[untouched].mean() < 6
+    for box in np.array([each["box"] for each in found]):
+        x1, y1, x2, y2 = np.maximum(box + 0.4 * side_lengths(box) * (-1, -1, 1, 1), 0).astype(int)
+        untouched[y1:y2, x1:x2] = False
+    assert untouched.mean() > 0.8 and np.abs(after.astype(int) - before)[untouched].mean() < 6
     assert not len(dpm.Detector("face").detect(copy))
     assert not (iou(dpm.Detector("face").for_hiding().detect(copy).boxes, FACE) > 0.2).any()
 
