@@ -67,13 +67,9 @@ def show(
     if images and not paths:
         raise InputError("survivors are counted on images, and only videos were given")
     output = output or Path(f"{Path(model).stem}.png")
-    guard, mark = (
-        Guard([file, SAMPLE, *(each.path for each in sources)], force),
-        Mark(Kind.DRAWINGS),
-    )
-    guard.check_file(
-        output, "a model's drawing", lambda at: read_mark(at) == mark, [".png", ".jpg"]
-    )
+    mark = Mark(Kind.DRAWINGS)
+    guard = Guard([file, SAMPLE, *(each.path for each in sources)], force)
+    guard.check_file(output, "one of ours", lambda at: read_mark(at) == mark, [".png", ".jpg"])
     if any(each.cascade is None for each in models):
         say("The model is not calibrated, so it has no ranks or survivors.")
     pages = []

@@ -190,6 +190,12 @@ def test_one_copy_among_many_other_images_is_noticed(command, options):
     command(f"{DETECT} photos/b.jpg {options[1]} out").assert_refused("of its own")
 
 
+def test_looking_at_the_folders_around_an_output_says_nothing(command, shared):
+    shutil.copy(shared / "inputs/media/twocam.mp4", "photos")
+    ended = command(f"{DETECT} photos/a.png --draw photos/out")
+    assert (ended.status, ended.err) == (0, "")
+
+
 def test_mistakes_are_not_drawn_among_blurred_copies(command, folder):
     write_voc(folder / "VOC2007")
     evaluate = "evaluate -m thing.npz VOC2007 --label car --draw"

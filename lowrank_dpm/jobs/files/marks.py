@@ -12,7 +12,7 @@ from typing import NamedTuple
 from lowrank_dpm.images.writing import read_comment
 from lowrank_dpm.jobs.sources import MEDIA_SUFFIXES
 from lowrank_dpm.support.errors import InputError
-from lowrank_dpm.video import VIDEO_SUFFIXES, Video
+from lowrank_dpm.video import Video
 
 # The folders above an output may be huge, so they are judged by a sample.
 _SAMPLED_FILES, _SAMPLED_FOLDERS = 20, 50
@@ -45,10 +45,10 @@ class Mark(NamedTuple):
 
 def read_mark(path: Path) -> Mark | None:
     comment = None
-    if path.suffix.lower() not in VIDEO_SUFFIXES:
+    if path.suffix.lower() != ".mp4":
         comment = read_comment(path)
     elif path.is_file():
-        with suppress(ImportError, InputError, OSError), Video(path) as video:
+        with suppress(ImportError, InputError, OSError), Video(path, track=0) as video:
             comment = video.comment
     found = _COMMENT.fullmatch(str(comment))
     return found and Mark(Kind(found[1]), found[2] or "", int(found[3] or 0))
