@@ -1,16 +1,18 @@
 """`map_shared` on a Dask cluster. Imported only once a Dask client has been given."""
 
+import asyncio
 import pickle
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from distributed import Client, Future, Worker, WorkerPlugin, get_worker
+from distributed import Client, Worker, WorkerPlugin, get_worker
 
 from lowrank_dpm.parallel.threads import in_order
 
@@ -46,22 +48,6 @@ def _run(function: Callable[[Any, Any], Any], plugin: str, item: Any) -> Any:
     return function(shared.value(), item)
 
 
-class _Pending:
-    """A Dask future that notices the loss of its scheduler."""
-
-    def __init__(self, future: Future) -> None:
-        self._future, self.cancel = future, future.release
-
-    def result(self) -> Any:
-        """Dask never ends a task that was submitted just as its scheduler went away."""
-        while not self._future.done():
-            if self._future.client.status != "running":
-                raise ConnectionError("the Dask client has lost its scheduler")
-            with suppress(TimeoutError):
-                self._future.exception(_WATCH_SECONDS)
-        return self._future.result()
-
-
 class _Limit:
     """Twice the cluster's threads, counted again now and then because workers come and go."""
 
@@ -85,16 +71,34 @@ def map_on_dask(
     client, options = (cluster, {}) if is_client else (cluster._client, cluster._kwargs)
     plugin = f"lowrank-dpm-{uuid.uuid4().hex}"
 
-    def submit(item: Any) -> Any:
+    def submit(item: Any) -> Future[Any]:
         # As an argument, the item's tuples, lists and strings would be read as a task graph.
         task = partial(_run, function, plugin, item)
-        return _Pending(client.submit(task, key=f"lowrank_dpm-{uuid.uuid4().hex}", **options))
+        future = client.submit(task, key=f"lowrank_dpm-{uuid.uuid4().hex}", **options)
+        return asyncio.run_coroutine_threadsafe(_fetch(future), client.loop.asyncio_loop)
 
     try:
         _send(client, plugin, _SharedValue(shared))
-        yield from in_order(submit, items, _Limit(client))
+        yield from in_order(submit, items, _Limit(client), partial(_result, client))
     finally:
         _release(client, plugin)
+
+
+async def _fetch(future: Any) -> Any:
+    """Fetching each result only in its turn would hold a cluster to one round trip at a time."""
+    try:
+        return await future
+    finally:
+        future.release()
+
+
+def _result(client: Client, future: Future[Any]) -> Any:
+    """Dask never ends a task that was submitted just as its scheduler went away."""
+    while not future.done():
+        if client.status != "running":
+            raise ConnectionError("the Dask client has lost its scheduler")
+        wait([future], _WATCH_SECONDS)
+    return future.result()
 
 
 def _send(client: Client, plugin: str, value: _SharedValue) -> None:

@@ -75,7 +75,10 @@ def map_ahead(
 
 
 def in_order(
-    submit: Callable[[Item], Future[Result]], items: Iterable[Item], limit: Callable[[], int]
+    submit: Callable[[Item], Future[Result]],
+    items: Iterable[Item],
+    limit: Callable[[], int],
+    wait: Callable[[Future[Result]], Result] = Future.result,
 ) -> Generator[Result, None, None]:
     """Submit the items and yield their results in order, with at most `limit()` outstanding."""
     in_flight: deque[Future[Result]] = deque()
@@ -89,13 +92,13 @@ def in_order(
             except Exception:
                 # As in a plain loop, what came before a failing source is still delivered.
                 while in_flight:
-                    yield in_flight.popleft().result()
+                    yield wait(in_flight.popleft())
                 raise
             in_flight.append(submit(item))
             while len(in_flight) >= limit():
-                yield in_flight.popleft().result()
+                yield wait(in_flight.popleft())
         while in_flight:
-            yield in_flight.popleft().result()
+            yield wait(in_flight.popleft())
     finally:
         for future in in_flight:
             future.cancel()

@@ -6,6 +6,8 @@ import os
 import signal
 import socket
 import threading
+import time
+from concurrent.futures import Future
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -214,10 +216,8 @@ def test_losing_the_scheduler_is_one_line(command, midway, monkeypatch):
 
 
 def test_a_task_that_dask_forgot_is_not_waited_for():
-    lost = SimpleNamespace(status="connecting")
-    forgotten = SimpleNamespace(client=lost, done=lambda: False, release=None)
     with pytest.raises(ConnectionError, match="lost its scheduler"):
-        cluster_dask._Pending(forgotten).result()
+        cluster_dask._result(SimpleNamespace(status="connecting"), Future())
 
 
 def test_an_executor_chooses_its_workers(client, tmp_path):
@@ -234,3 +234,14 @@ def test_results_that_die_with_their_worker_are_made_again(client, tmp_path):
     first, process = next(results)
     os.kill(process, signal.SIGKILL)
     assert [first, *(value for value, _ in results)] == list(range(9))
+
+
+def test_a_map_that_is_closed_early_leaves_no_task(client, tmp_path):
+    results = map_shared(scaled, Counted(1, tmp_path / "log"), itertools.count(), executor=client)
+    assert next(results) == 0
+    results.close()
+    for _ in range(600):
+        if not client.cluster.scheduler.tasks:
+            break
+        time.sleep(0.1)
+    assert not client.cluster.scheduler.tasks
