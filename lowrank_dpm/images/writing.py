@@ -138,7 +138,7 @@ def _add_to_gif(file: IO[bytes], image: Image.Image, comment: str) -> None:
     frame.putpalette(bytes(frame.getpalette() or ()).ljust(3 * 256, b"\0"))
     if image.mode == "RGBA":
         frame.paste(_TRANSPARENT_INDEX, mask=Image.fromarray(np.asarray(image)[..., 3] < 128))
-    options = {key: image.info[key] for key in ("duration", "loop") if key in image.info}
+    options: Any = {key: image.info[key] for key in ("duration", "loop") if key in image.info}
     options |= {"transparency": _TRANSPARENT_INDEX, "disposal": _CLEAR_AFTER_SHOWING}
     if not file.tell():
         file.writelines(GifImagePlugin.getheader(frame, info=options | {"comment": comment})[0])
