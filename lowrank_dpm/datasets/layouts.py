@@ -129,16 +129,15 @@ class FilePerImage:
         return any(mentions(file, self.pattern) for file in files)
 
     def _beside_images(self, folder: Path) -> list[Path]:
-        """The files in a folder, and those further down that lie beside their images, if any do.
+        """The files in a folder, and those further down that lie beside images, if any do.
 
         A subfolder of a split is passed over: scripts fill those with copies.
         """
         files = list(files_in(folder, (self.suffix,)))
         has_images = any(files_below(folder, IMAGE_SUFFIXES))
         for below in (at for at in folders_in(folder) if not split_kind(at.name)):
-            stems = {image.with_suffix("") for image in files_below(below, IMAGE_SUFFIXES)}
             inner = files_below(below, (self.suffix,))
-            files += [at for at in inner if at.with_suffix("") in stems or not has_images]
+            files += [at for at in inner if files_in(at.parent, IMAGE_SUFFIXES) or not has_images]
         return files
 
     def _read(self, files: Sequence[Path], folder: Path, split: str, given: Path) -> list[Entry]:

@@ -63,8 +63,11 @@ def parse_json(source: str, where: object) -> Any:
 
 def read_yaml(file: Path) -> Any:
     """A YAML file, whose aliases are shared and not expanded: never walk or print all of it."""
-    source = read_text(file)
-    with _parsing("YAML", file):
+    return parse_yaml(read_text(file), file)
+
+
+def parse_yaml(source: str, where: object) -> Any:
+    with _parsing("YAML", where):
         # This loader keeps every value a string, so that a class called "no" is not False.
         return yaml.load(source, yaml.BaseLoader)
 

@@ -19,6 +19,7 @@ from tests.datasets.scenes import (
     hugging_face,
     keras,
     kitti,
+    labelme,
     loaded,
     sized,
     write,
@@ -232,3 +233,22 @@ def test_a_summary_counts_each_labels_objects_images_and_heights(tmp_path):
     write(tmp_path, TWO_IMAGES | {"metadata.jsonl": lines(crowd, hugging_face(image="b.jpg"))})
     labels = summarise_dataset(tmp_path).splits[""].labels
     assert labels == {"cat": (3, 1, 2, (40, 45, 90)), "dog": (1, 0, 1, (50, 50, 50))}
+
+
+@pytest.mark.parametrize("name", ["a-long-name.png.json", "a-lo.json"])
+def test_an_annotation_in_a_subfolder_need_not_have_its_images_stem(name, tmp_path):
+    files = {"a.jpg": IMAGE, "a.json": labelme(), "backup/a.json": labelme()}
+    files |= {"more/a-long-name.png": IMAGE, f"more/{name}": labelme(image="a-long-name.png")}
+    files |= {"more/notes.json": {"by": "me"}}
+    assert loaded(write(tmp_path, files)) == {"a.jpg": PETS, "more/a-long-name.png": PETS}
+
+
+@pytest.mark.parametrize("given", ["", "train", "train/metadata.jsonl"])
+@pytest.mark.parametrize(
+    "names", ["\n        '0': cat\n        '1': dog", "\n      - cat\n      - dog", " [cat, dog]"]
+)
+def test_hugging_faces_card_names_the_classes(names, given, tmp_path):
+    card = f"---\nfeatures:\n- name: category\n  dtype:\n    class_label:\n      names:{names}\n"
+    rows = lines(hugging_face([(0, CAT), (1, DOG)]))
+    files = {"README.md": card + "- name: id\n---\n# Pets", "train/metadata.jsonl": rows}
+    assert loaded(write(tmp_path, files | {"train/a.jpg": IMAGE}), given) == {"train/a.jpg": PETS}

@@ -3,15 +3,18 @@
 They differ in the names of their keys, and in how an object gives its box.
 """
 
+import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from lowrank_dpm.datasets.catalog import Catalog, Coordinates, Entry, Shape
-from lowrank_dpm.datasets.folders import folder_split
+from lowrank_dpm.datasets.folders import files_in, folder_split
 from lowrank_dpm.datasets.formats.class_names import name_classes
 from lowrank_dpm.datasets.formats.geometry import are_relative, centred_box, sized_box, stated_box
 from lowrank_dpm.datasets.layouts import FilePerImage, FilePerSplit
 from lowrank_dpm.datasets.locating import portable
+from lowrank_dpm.datasets.parsing import parse_yaml, read_text
 from lowrank_dpm.datasets.records import Record, json_records
 from lowrank_dpm.support.errors import InputError
 
@@ -23,12 +26,13 @@ _CREATEML_SIGN = (
     r'(?s)\A(?=.*"annotations?"\s*:\s*\[).*"coordinates"\s*:\s*\{\s*"(x|y|width|height)"'
 )
 _HUGGING_FACE_SIGN = r'(?s)\A(?=.*file_name"\s*:).*"(bbox|bboxes|boxes)"\s*:'
+_CARD_NAMES = re.compile(r"class_label:\n( +)names:( *\[.*|(?:\n\1[ -].*)+)")
 
 
 def find(path: Path) -> Catalog | None:
     """The data at `path`: such a file, or a folder with some."""
     if catalog := _HUGGING_FACE.find(path):
-        return catalog.then(name_classes)
+        return catalog.then(partial(name_classes, stated=_card_names(path) or None))
     if files := _EDGE_IMPULSE.files(path):  # An export has the same boxes in two files.
         return _EDGE_IMPULSE.catalog([at for at in files if at.name != "info.labels"] or files)
     # LabelImg writes CreateML as a file for each image, which it names after that.
@@ -36,6 +40,17 @@ def find(path: Path) -> Catalog | None:
     if files and {portable(entry.paths[0]).stem for entry in _read(files[0])} != {files[0].stem}:
         return _CREATEML.catalog(files)
     return FilePerImage("CreateML", ".json", _CREATEML_SIGN, _read).find(path)
+
+
+def _card_names(path: Path) -> dict[int, str]:
+    """The classes in the front matter of a Hugging Face README, if it has only one such list."""
+    cards = (at for folder in (path, *path.parents[:2]) for at in files_in(folder, (".md",)))
+    if not (card := next((at for at in cards if at.name == "README.md"), None)):
+        return {}
+    lists = {found[2] for found in _CARD_NAMES.finditer(read_text(card, "replace"))}
+    names = parse_yaml(lists.pop(), card) if len(lists) == 1 else {}
+    pairs = names.items() if isinstance(names, dict) else enumerate(names or [])
+    return {int(key): name for key, name in pairs if str(key).isdecimal() and isinstance(name, str)}
 
 
 def _read(file: Path) -> Iterator[Entry]:
