@@ -14,7 +14,7 @@ from lowrank_dpm.evaluation import evaluate
 from lowrank_dpm.model import Model, ModelSet
 from lowrank_dpm.model.loading import ModelSource, load_model, load_models
 from lowrank_dpm.scores import DEFAULT_FLOOR, MAX_SCORE
-from lowrank_dpm.support.checks import check_number
+from lowrank_dpm.support.checks import as_dict, check_number
 from lowrank_dpm.training.cascade.calibrating import Calibration, calibrate_models
 from lowrank_dpm.training.cascade.images import Images, data_labels, load_images
 from lowrank_dpm.training.cascade.report import describe as describe
@@ -88,7 +88,7 @@ def calibrate_each(
     for one, name in zip(models, labels, strict=True):
         if operating_point is not None:
             one = replace(one, operating_point=operating_point)
-        elif "training" not in one.provenance:
+        elif "training" not in as_dict(one.provenance):
             # Training chose on held-out images. These may be the very ones that it learned from.
             one = _with_best_threshold(one, images, name, settings, workers)
         chosen.append(one)

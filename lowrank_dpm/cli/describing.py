@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from lowrank_dpm import __version__
 from lowrank_dpm.cli.messages import print_table, print_text
+from lowrank_dpm.support.checks import as_dict
 from lowrank_dpm.support.words import counted
 
 if TYPE_CHECKING:
@@ -98,8 +99,7 @@ def print_model(model: "Model") -> None:
             text += f", root ranks {' '.join(map(str, model.cascade.components[index].ranks))}"
         settings[f"component {index}"] = text
     # Any JSON may stand there. What is not our record of a calibration is listed as the rest is.
-    stated, report = model.provenance, ""
-    provenance = dict(stated) if isinstance(stated, dict) else {"provenance": stated}
+    provenance, report = as_dict(model.provenance).copy(), ""
     with suppress(ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         if provenance.get("calibration") and model.cascade:
             from lowrank_dpm.calibration import describe

@@ -7,6 +7,7 @@ import numpy as np
 from lowrank_dpm.datasets import Dataset
 from lowrank_dpm.images import digest_of
 from lowrank_dpm.model import Model
+from lowrank_dpm.support.checks import as_dict
 
 _LETTERS = 8
 _MOST_RECORDED = 1500
@@ -21,8 +22,8 @@ def record_of(digests: Iterable[str]) -> str:
 
 def trained_share(models: Sequence[Model], data: Dataset) -> float:
     """The largest share of a sample of the images that any of the models was trained on."""
-    trainings = (model.provenance.get("training") for model in models)
-    texts = {str(each.get("fingerprints", "")) for each in trainings if isinstance(each, dict)}
+    trainings = (as_dict(model.provenance).get("training") for model in models)
+    texts = {str(as_dict(each).get("fingerprints", "")) for each in trainings}
     if not (records := [text.split() for text in texts if text.strip()]):
         return 0.0
     images = data[:: len(data) // _MOST_COMPARED + 1]

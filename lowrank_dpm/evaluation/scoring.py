@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowrank_dpm.boxes import Detections
 from lowrank_dpm.datasets import EVALUATION_SPLITS, Dataset, as_dataset
 from lowrank_dpm.datasets.sample import plain_label
 from lowrank_dpm.detector import Detector
-from lowrank_dpm.engine import Detections
 from lowrank_dpm.evaluation.alignment import fit_alignment
 from lowrank_dpm.evaluation.curve import Curve
 from lowrank_dpm.evaluation.fingerprints import trained_share
@@ -130,17 +130,17 @@ def score_detections(
 
     points, mistakes = {}, [list[Mistake]() for _ in data]
     ap, miss_rate, curves, alignments, left_out = {}, {}, {}, {}, []
-    for label, images in _by_label(found, labels, len(data)).items():
-        truths = [sample.only(label) for sample in data]
-        boxes = [image.boxes for image in images]
+    for label, images in _by_label(found, labels, data).items():
+        truths = [data[index].only(label) for index in images]
+        boxes = [image.boxes for image in images.values()]
         if align_boxes:
             alignments[label] = fit_alignment(boxes, [one.boxes[~one.ignore] for one in truths])
             boxes = list(map(alignments[label].apply, boxes))
-        verdicts = list(map(protocol.judge, boxes, (one.scores for one in images), truths))
-        at_overlaps, threshold = _curves(verdicts), thresholds.get(label, -np.inf)
+        verdicts = list(map(protocol.judge, boxes, (one.scores for one in images.values()), truths))
+        at_overlaps, threshold = _curves(verdicts, len(data)), thresholds.get(label, -np.inf)
         if label in (*data.labels, *data.unused_labels) or not data.labels:
-            for own, sample, verdict in zip(mistakes, data, verdicts, strict=True):
-                own += find_mistakes(sample, label, verdict, threshold)
+            for index, verdict in zip(images, verdicts, strict=True):
+                mistakes[index] += find_mistakes(data[index], label, verdict, threshold)
         if at_overlaps[0].objects == 0:
             left_out.append(label)
             continue
@@ -181,20 +181,25 @@ def _check_common_label(labels: Sequence[str], data: Dataset) -> None:
 
 
 def _by_label(
-    found: Iterable[Detections], labels: Mapping[str, str], images: int
-) -> dict[str, list[_Ranked]]:
-    """For each of the data's labels, every image's boxes and scores; parts are let go."""
-    names = {label: [key for key in labels if labels[key] == label] for label in labels.values()}
-    ranked: dict[str, list[_Ranked]] = {label: [] for label in names}
+    found: Iterable[Detections], labels: Mapping[str, str], data: Dataset
+) -> dict[str, dict[int, _Ranked]]:
+    """For each of the data's labels, by image, the boxes and scores; parts are let go.
+
+    An image with neither a detection nor an object of a label is left out, unless it is the first.
+    """
+    ranked: dict[str, dict[int, _Ranked]] = {label: {} for label in labels.values()}
     count = 0
     for count, detections in enumerate(found, 1):
-        boxes, scores, found_labels = _checked_arrays(detections, f"image {count}")
-        order = np.argsort(-scores, kind="stable")
-        for label, own_names in names.items():
-            rows = order[np.isin(found_labels, own_names)[order]]
-            ranked[label].append(_Ranked(boxes[rows], scores[rows]))
-    if count != images:
-        raise InputError(f"detections for {count} images, but the data has {images}")
+        boxes, scores, names = _checked_arrays(detections, f"image {count}")
+        if (index := count - 1) < len(data):
+            order = np.argsort(-scores, kind="stable")
+            own = np.array([labels.get(name, "") for name in names[order].tolist()], str)
+            present = {*own.tolist(), *data[index].labels.tolist()}
+            for label in present.intersection(ranked) if index else ranked:
+                rows = order[own == label]
+                ranked[label][index] = _Ranked(boxes[rows], scores[rows])
+    if count != len(data):
+        raise InputError(f"detections for {count} images, but the data has {len(data)}")
     return ranked
 
 
@@ -219,9 +224,9 @@ def _checked_arrays(found: Detections, name: str) -> tuple[np.ndarray, np.ndarra
     return boxes, scores, labels
 
 
-def _curves(verdicts: Sequence[Verdict]) -> list[Curve]:
+def _curves(verdicts: Sequence[Verdict], images: int) -> list[Curve]:
     """One curve for each of the metric's overlaps."""
     scores = np.concatenate([verdict.scores for verdict in verdicts])
     outcomes = np.concatenate([verdict.outcomes for verdict in verdicts], axis=1)
     objects = sum(len(verdict.objects) for verdict in verdicts)
-    return [Curve.of(scores, row, objects, len(verdicts)) for row in outcomes]
+    return [Curve.of(scores, row, objects, images) for row in outcomes]

@@ -1,7 +1,8 @@
-"""Checking the numbers that users give."""
+"""Checking the values that users give."""
 
 import math
 from numbers import Integral, Real
+from typing import Any
 
 from lowrank_dpm.support.errors import InputError
 
@@ -19,3 +20,8 @@ def check_number(
             f"of {lowest:g} or more" if highest == math.inf else f"from {lowest:g} to {highest:g}"
         )
         raise InputError(f"{name} must be {noun} {limits}, not {value!r}")
+
+
+def as_dict(value: Any) -> dict[str, Any]:
+    """For a model's provenance and its entries, where a file may have any JSON."""
+    return value if isinstance(value, dict) else {"provenance": value} if value else {}

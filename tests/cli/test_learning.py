@@ -11,6 +11,7 @@ from lowrank_dpm.cli.learning import calibrate, train
 from lowrank_dpm.training.svm.checkpoint import Checkpoint
 from tests.command import contents
 from tests.street import QUICK_TRAINING, write_voc
+from tests.synthetic import random_model, with_open_cascade
 
 
 @pytest.fixture(autouse=True)
@@ -122,3 +123,16 @@ def test_every_label_goes_into_one_file_that_every_command_takes(command):
 )
 def test_labels_are_merged_but_the_datas_own_are_never_taken_apart(given, merges):
     assert learning._merges(given, ["car", "person", "a=b", "x,y"]) == merges
+
+
+@pytest.mark.parametrize("provenance", ["a", 7, ["training"], {"training": 7, "calibration": [1]}])
+def test_every_command_takes_any_provenance(command, provenance):
+    with_open_cascade(random_model(label="car", provenance=provenance)).save("odd.npz")
+    for line in [
+        "evaluate -m odd.npz VOC2007",
+        "show odd.npz",
+        "info odd.npz",
+        "calibrate odd.npz VOC2007 --split test -o fast.npz",
+    ]:
+        assert command(line).status == 0
+    assert "calibration" in load_model("fast.npz").provenance

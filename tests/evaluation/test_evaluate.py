@@ -1,5 +1,6 @@
 import math
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 from lowrank_dpm import Detector
 from lowrank_dpm.datasets import Dataset
 from lowrank_dpm.engine import SearchOptions
-from lowrank_dpm.evaluation import evaluate
+from lowrank_dpm.evaluation import evaluate, score_detections
+from lowrank_dpm.evaluation.metrics import METRICS
 from lowrank_dpm.support.errors import InputError
 from tests.datasets.scenes import IMAGE as IMAGE_FILE
 from tests.datasets.scenes import voc, write
@@ -120,3 +122,15 @@ def test_a_real_detector_runs_at_its_floor_unless_it_has_a_threshold():
     data = Dataset(images, [found.boxes for found in best])
     assert evaluate(Detector(model), data).curves["object"].recall[-1] == 1
     assert evaluate(Detector(model, threshold=0), data).ap == {"object": 0}
+
+
+def test_a_label_is_judged_only_where_it_occurs_but_every_image_counts(monkeypatch):
+    labels, judged, caltech = [f"label {n}" for n in range(30)], [], METRICS["caltech"]
+    counting = replace(caltech, judge=lambda *given: judged.append(1) or caltech.judge(*given))
+    monkeypatch.setitem(METRICS, "caltech", counting)
+    found = [SimpleNamespace(boxes=[LEFT], scores=[1], labels=[label]) for label in labels]
+    report = score_detections(
+        found, Dataset([IMAGE] * 30, [[LEFT]] * 30, labels), labels, "caltech"
+    )
+    assert report.mean_ap == 1 and len(judged) < 2 * 30
+    assert {curve.images for curve in report.curves.values()} == {30}

@@ -10,6 +10,7 @@ import numpy as np
 from lowrank_dpm.datasets import Dataset, Sample
 from lowrank_dpm.engine import Search
 from lowrank_dpm.model import ComponentCascade, GreyWeights, Model, Rule
+from lowrank_dpm.support.checks import as_dict
 from lowrank_dpm.training.cascade.basis import bases_for, shared_basis
 from lowrank_dpm.training.cascade.builder import CascadeBuilder, TracedPair
 from lowrank_dpm.training.cascade.check import (
@@ -125,7 +126,7 @@ def calibrate_model(
     }
     if not cascade.saves_time:
         logger.warning("The search for %r stays exact, and slow: give more images.", model.label)
-    provenance = model.provenance | {"calibration": record}
+    provenance = as_dict(model.provenance) | {"calibration": record}
     return Calibration(replace(calibrated, provenance=provenance), check.speed_ups)
 
 

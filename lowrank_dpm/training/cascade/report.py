@@ -7,6 +7,7 @@ import numpy as np
 
 from lowrank_dpm.engine.options import FAST_SEARCHES
 from lowrank_dpm.model import Model
+from lowrank_dpm.support.checks import as_dict
 
 
 def describe(model: Model, speed_ups: Mapping[str, float] | None = None) -> str:
@@ -18,7 +19,7 @@ def describe(model: Model, speed_ups: Mapping[str, float] | None = None) -> str:
         f"Root ranks per plane, mean {np.mean(ranks):.1f}: "
         + ", ".join("".join(map(str, np.minimum(r, 9))) for r in ranks)
     ]
-    if record := model.provenance.get("calibration"):
+    if record := as_dict(model.provenance).get("calibration"):
         lines = [
             f"Calibrated {model.label!r} down to {model.floor:g} on {record['pictures']} images "
             f"({record['samples']} samples over that floor, {record['labelled']} labelled).",
