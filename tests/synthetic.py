@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from lowrank_dpm.boxes import Detections
 from lowrank_dpm.channels import COLOUR_CHANNELS
-from lowrank_dpm.engine import Detections
 from lowrank_dpm.model import CHANNELS, Cascade, Component, ComponentCascade, Context, Model
 from lowrank_dpm.model.cascade import open_stages
 from lowrank_dpm.stages import refiner

@@ -1,12 +1,13 @@
 """The table of commands, and the one place where a mistake becomes a line and a status."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from lowrank_dpm import __version__
 from lowrank_dpm.cli.detect import detect
@@ -20,11 +21,32 @@ from lowrank_dpm.support.errors import InputError, MissingExtraError, Unavailabl
 _MISTAKES = (InputError, MemoryError, MissingExtraError, OSError, UnavailableError)
 
 
+def _refuse_addresses(role: str, given: Any) -> None:
+    """Labels and schedulers may be addresses, but have no user and no query."""
+    sign = "://.*[@?&]" if role in ("--label", "--only", "--scheduler") else "://"
+    for value in given if isinstance(given, list | tuple) else [given]:
+        if re.search(sign, str(value)):
+            from lowrank_dpm.video.addresses import refuse_address
+
+            refuse_address(role, value)
+
+
+class _Group(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        _refuse_addresses("the command", args[0])
+        return super().resolve_command(ctx, args)
+
+
 class _Command(TyperCommand):
     """Refuses a repeated option, of which Typer would keep the last value without a word."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        *_, given = self.make_parser(ctx).parse_args(list(args))
+        values, surplus, given = self.make_parser(ctx).parse_args(list(args))
+        _refuse_addresses("an argument", surplus)
+        for each in given:
+            if each.name != "inputs":
+                role = each.opts[0] if each.param_type_name == "option" else each.metavar
+                _refuse_addresses(role, values.get(each.name))
         left_over = super().parse_args(ctx, args)
         for option in given:
             if not option.multiple and given.count(option) > 1:
@@ -35,6 +57,7 @@ class _Command(TyperCommand):
 
 # Rich's help pages would take as long to load as all the rest.
 app = typer.Typer(
+    cls=_Group,
     add_completion=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

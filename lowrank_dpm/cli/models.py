@@ -1,6 +1,7 @@
 """The commands that present a model: `convert`, `show` and `info`."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -62,21 +63,19 @@ def show(
     from lowrank_dpm.model.loading import model_file
 
     models, file = _chosen(model, label), model_file(model)
-    sources = find_sources(images or [])
-    paths = [source.path for source in sources if not source.is_video]
-    if images and not paths:
-        raise InputError("survivors are counted on images, and only videos were given")
-    output = output or Path(f"{Path(model).stem}.png")
-    mark = Mark(Kind.DRAWINGS)
-    guard = Guard([file, SAMPLE, *(each.path for each in sources)], force)
-    guard.check_file(output, "one of ours", lambda at: read_mark(at) == mark, [".png", ".jpg"])
-    if any(each.cascade is None for each in models):
-        say("The model is not calibrated, so it has no ranks or survivors.")
-    pages = []
-    for each in models:
-        counted_on = paths or [SAMPLE]
-        survivors = _count_survivors(each, counted_on, backend, threads) if each.cascade else None
-        pages.append(draw_model(each, survivors))
+    output, mark = output or Path(f"{Path(model).stem}.png"), Mark(Kind.DRAWINGS)
+    with ExitStack() as held:
+        sources = find_sources(images or [SAMPLE], held)
+        if not (paths := [source.path for source in sources if not source.is_video]):
+            raise InputError("survivors are counted on images, and only videos were given")
+        guard = Guard([file, SAMPLE, *(each.path for each in sources)], force)
+        guard.check_file(output, "one of ours", lambda at: read_mark(at) == mark, [".png", ".jpg"])
+        if any(each.cascade is None for each in models):
+            say("The model is not calibrated, so it has no ranks or survivors.")
+        pages = [
+            draw_model(each, each.cascade and _count_survivors(each, paths, backend, threads))
+            for each in models
+        ]
     save_image(stacked_pages(pages), output, str(mark))
     say(f"Wrote {output}.")
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
+from lowrank_dpm.boxes import Detections
 from lowrank_dpm.drawing.style import colour, font, one_line
-from lowrank_dpm.engine import Detections
 from lowrank_dpm.images import ImageSource, read_as_shown
 
 _PART_COLOUR = "#2f8bff"

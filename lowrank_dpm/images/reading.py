@@ -41,14 +41,13 @@ class Frame(NamedTuple):
 
 
 class FileFrame(Frame):
-    """A frame of an image file, whose `format` is named as Pillow names it.
+    """A frame of an image file.
 
     Its `original` is an upright PIL image with its transparency, and in `info` its colour profile,
     its `duration` in milliseconds and the animation's `loop`.
     """
 
     original: Any = None
-    format: str | None = None
 
 
 def read_image(source: ImageSource, check_size: SizeCheck | None = None) -> np.ndarray:
@@ -115,7 +114,7 @@ def read_frames(path: str | PathLike[str]) -> Iterator[FileFrame]:
             upright = decode_upright(image, orientation)
             is_timed = image.format in ("GIF", "PNG", "WEBP", "AVIF")
             frame = FileFrame(searched_pixels(upright), number, time / 1000 if is_timed else None)
-            frame.original, frame.format = detached(upright, image.info), image.format
+            frame.original = detached(upright, image.info)
             yield frame
             time += image.info.get("duration", 0)
 

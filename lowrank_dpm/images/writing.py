@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -12,7 +12,7 @@ from PIL import ExifTags, GifImagePlugin, Image, PngImagePlugin
 
 from lowrank_dpm.images.opening import opened
 from lowrank_dpm.images.pages import count_pages
-from lowrank_dpm.images.reading import FileFrame, read_image
+from lowrank_dpm.images.reading import read_image
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import atomic_path
 
@@ -30,21 +30,15 @@ _XMP = (
 )
 
 
-def copy_suffix(path: Path, first_frames: Sequence[FileFrame] = ()) -> str:
+def copy_suffix(path: Path) -> str:
     """The suffix for a copy of an image file: its own where that suits, in the same case.
 
     An animation keeps its format (but AVIF becomes WebP), and pages become a TIFF. A still JPEG,
     PNG or GIF stays one, as does a WebP or TIFF with alpha. Any other becomes a PNG if it has
     alpha, and otherwise a JPEG, as does a file that cannot be read. Only headers are read.
-
-    Args:
-        path: The original.
-        first_frames: Up to two from `read_frames`, for a pipe, which is never opened here.
     """
-    kind, has_alpha, frames = None, False, len(first_frames)
-    if first_frames:
-        kind, has_alpha = first_frames[0].format, first_frames[0].original.has_transparency_data
-    elif path.is_file():
+    kind, has_alpha, frames = None, False, 1
+    if path.is_file():
         with suppress(ImportError, InputError, OSError), opened(path) as (image, _):
             kind, has_alpha, frames = image.format, image.has_transparency_data, count_pages(image)
     if frames > 1 or kind == "GIF":

@@ -6,12 +6,10 @@ from concurrent.futures import Executor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, groupby, islice
-from pathlib import Path
+from itertools import groupby
+from operator import attrgetter
 from queue import SimpleQueue
 from threading import RLock, Thread
-
-import numpy as np
 
 from lowrank_dpm.detector import Detector
 from lowrank_dpm.images import Frame, ImageError, image_size, read_frames
@@ -100,40 +98,31 @@ class Batch:
 
     def _files(self, sources: Iterable[Source]) -> Iterator[None]:
         """Takes a step for each file."""
-        for are_images, group in groupby(sources, _is_image_file):
-            if are_images:  # The detector's threads decode the files.
-                yield from self._images((source, source.path) for source in group)
-            else:
+        for have_frames, group in groupby(sources, attrgetter("has_frames")):
+            if have_frames:
                 yield from ((self._video if one.is_video else self._pages)(one) for one in group)
+            else:
+                yield from self._images(group)
 
-    def _images(self, images: Iterable[tuple[Source, Path | np.ndarray]]) -> Iterator[None]:
-        """Takes a step for each image."""
-        waiting: deque[tuple[Source, Path | np.ndarray]] = deque()
-        errors: list[Exception] = []
-        for found in self.detector.detect_many(
-            (image for _, image in noting(images, waiting)),
-            executor=self.executor,
-            on_error=errors.append,
-        ):
-            source, image = waiting.popleft()
+    def _images(self, sources: Iterable[Source]) -> Iterator[None]:
+        """Takes a step for each image. The detector's threads decode the files."""
+        waiting, errors = deque[Source](), list[Exception]()
+        paths = (source.path for source in noting(sources, waiting))
+        detected = self.detector.detect_many(paths, executor=self.executor, on_error=errors.append)
+        for found in detected:
+            source = waiting.popleft()
             if errors:
                 self._fail(errors.pop())
             else:
                 with self._writing:
                     self.images += 1
-                    self._report(Result(source, image_size(image), found))
+                    self._report(Result(source, image_size(source.path), found))
                     for output in self.outputs:
-                        output.add_image(source, image, found)
+                        output.add_image(source, found)
             yield
 
     def _pages(self, source: Source) -> None:
-        """A document or an animation; or a pipe, which can be read only once and may hold one."""
-        frames = self._readable(read_frames(source.path))
-        first = list(islice(frames, 2))
-        if len(first) == source.pages == 1:
-            deque(self._images([(source, first[0].pixels)]), maxlen=0)
-        elif first:
-            self._frames(source, chain(first, frames), None)
+        self._frames(source, self._readable(read_frames(source.path)), None)
 
     def _video(self, source: Source) -> None:
         try:
@@ -184,7 +173,3 @@ class Batch:
         with self._writing:
             self.failures += 1
             self.on_error(error)
-
-
-def _is_image_file(source: Source) -> bool:
-    return not source.has_frames and source.path.is_file()

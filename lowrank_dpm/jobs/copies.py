@@ -9,10 +9,9 @@ from pathlib import Path
 
 from PIL import Image
 
+from lowrank_dpm.boxes import Detections
 from lowrank_dpm.drawing import draw_detections
-from lowrank_dpm.engine import Detections
 from lowrank_dpm.images import Frame, ImageSource
-from lowrank_dpm.images.reading import FileFrame
 from lowrank_dpm.images.writing import copy_suffix, save_image, write_frames
 from lowrank_dpm.jobs.crops import crop_detections
 from lowrank_dpm.jobs.files.checks import with_folder
@@ -36,9 +35,9 @@ class ImageOutput(OutputFolder):
 
     kind: Kind
 
-    def add_image(self, source: Source, image: ImageSource, found: Detections) -> None:
+    def add_image(self, source: Source, found: Detections) -> None:
         path = with_folder(self.folder / self.names[source])
-        save_image(self._changed(image, found), path, self._mark(source))
+        save_image(self._changed(source.path, found), path, self._mark(source))
 
     @contextmanager
     def frames(self, source: Source, video: Video | None) -> Iterator[FoundInFrame]:
@@ -53,12 +52,7 @@ class ImageOutput(OutputFolder):
             write = partial(write_video, threads=self.run.threads, recording=source.is_endless)
             return stack.enter_context(write(path, video.rate, comment=mark, sound=sound))
 
-        def add(frame: Frame, found: Detections) -> None:
-            if isinstance(frame, FileFrame) and source.pages == 1:  # A pipe with several.
-                self.name(source, copy_suffix(source.name, [frame, frame]))
-            change(frame, found)
-
-        with ExitStack() as stack, self._changing(lambda *timed: start()(*timed)) as change:
+        with ExitStack() as stack, self._changing(lambda *timed: start()(*timed)) as add:
             yield add
 
     def subfolders(self) -> set[Path]:
@@ -123,14 +117,13 @@ class Crops(ImageOutput):
                 self._existing[name_key(owner)] += [path] if still != inner else []
         super().__init__(folder, run)
 
-    def add_image(self, source: Source, image: ImageSource, found: Detections) -> None:
-        self._save(source, self.names[source].with_suffix(""), image, found)
+    def add_image(self, source: Source, found: Detections) -> None:
+        self._save(source, self.names[source].with_suffix(""), source.path, found)
 
     @contextmanager
     def frames(self, source: Source, video: Video | None) -> Iterator[FoundInFrame]:
         def add(frame: Frame, found: Detections) -> None:
-            stem = self.name(source, FRAMES) / f"{frame.number:06}"
-            self._save(source, stem, frame.original, found)
+            self._save(source, self.names[source] / f"{frame.number:06}", frame.original, found)
 
         yield add
 

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from lowrank_dpm.engine import Detections
+from lowrank_dpm.boxes import Detections
 from lowrank_dpm.images import ImageSource, read_as_shown
 
 

@@ -15,12 +15,12 @@ from lowrank_dpm.jobs.copies import BlurredCopies, Crops, Drawings
 from lowrank_dpm.jobs.files.checks import Guard, make_folder
 from lowrank_dpm.jobs.files.folders import Run
 from lowrank_dpm.jobs.files.marks import check_apart, read_mark
-from lowrank_dpm.jobs.piped import forget_standard_input
 from lowrank_dpm.jobs.results.writing import results_writer
 from lowrank_dpm.jobs.sources import find_sources
 from lowrank_dpm.parallel.threads import usable_cores
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import AnyPath
+from lowrank_dpm.video.addresses import refuse_address
 
 
 def detect_files(
@@ -68,12 +68,13 @@ def detect_files(
     given = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
     if not given:
         raise InputError("inputs is empty: name an image, a folder, a video or a stream")
+    for name, value in {"output": output, "draw": draw, "blur": blur, "crops": crops}.items():
+        refuse_address(name, value)
     wanted = {Drawings: draw, Crops: crops, BlurredCopies: blur}
     folders = {kind: Path(folder) for kind, folder in wanted.items() if folder is not None}
     with ExitStack() as stack:
-        stack.callback(forget_standard_input)
         names = [each if isinstance(each, str) else Path(each) for each in given]
-        sources = find_sources(names, _earlier_outputs(folders.values(), given))
+        sources = find_sources(names, stack, _earlier_outputs(folders.values(), given))
         ids = None if annotations is None else Path(annotations)
         guard = Guard([*(each.path for each in sources), *protect, *filter(None, [ids])], force)
         threads = detector.options.threads or usable_cores()

@@ -13,9 +13,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from lowrank_dpm.boxes import best_overlaps
+from lowrank_dpm.boxes import Detections, best_overlaps
 from lowrank_dpm.detector import Detector
-from lowrank_dpm.engine import Detections
 from lowrank_dpm.images import Frame, ImageSource, read_as_shown
 from lowrank_dpm.jobs.crops import covered_pixels
 from lowrank_dpm.support.checks import check_number

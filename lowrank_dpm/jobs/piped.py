@@ -1,14 +1,16 @@
-"""The image or the video on standard input."""
+"""The image or the video on standard input or in a named pipe."""
 
 import os
 import re
 import shutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from lowrank_dpm.support.errors import InputError
+from lowrank_dpm.support.files import fitted
 
 STANDARD_INPUT = "-"
 
@@ -35,18 +37,15 @@ _PARTS = re.compile(
 """The number of images that belong to one photo, with its preview or its gain map."""
 _START_BYTES = 2048
 
-_copies: list[TemporaryDirectory[str]] = []
-
 
 class Pipe:
-    """Standard input, whose start can be looked at before it is read.
+    """A pipe whose start can be looked at before it is read.
 
     It goes past Python's buffer, since a thread that waits in that would make Python abort at exit.
     """
 
-    def __init__(self) -> None:
-        self._raw: Any = sys.stdin.buffer.raw  # type: ignore[union-attr]
-        self._start = bytearray()
+    def __init__(self, raw: Any) -> None:
+        self._raw, self._start = raw, bytearray()
 
     def peek(self, size: int) -> bytes:
         while len(self._start) < size and (more := self._raw.read(size - len(self._start))):
@@ -59,18 +58,24 @@ class Pipe:
         return piece or self._raw.read(size)
 
 
-def standard_input() -> tuple[Path, Pipe | None]:
-    """A copy of all that comes; or a name of no file, and a video that can be read as it comes."""
-    if sys.stdin is None or sys.stdin.isatty():
+def read_pipe(given: str, held: ExitStack) -> tuple[Path, Pipe | None]:
+    """A copy of all that comes; or a name of no file, and a video that can be read as it comes.
+
+    `held` closes the pipe and removes the copy.
+    """
+    if given != STANDARD_INPUT:
+        stem, pipe = Path(given).stem, Pipe(held.enter_context(Path(given).open("rb", 0)))  # noqa: SIM115
+    elif sys.stdin is None or sys.stdin.isatty():
         raise InputError("- stands for standard input, but nothing is piped to it")
-    if not (start := (pipe := Pipe()).peek(_START_BYTES)):
-        raise InputError("standard input is empty")
-    if _STREAMED.match(start) or _has_several_images(pipe, start):
-        return Path(os.devnull, "stdin.mp4"), pipe
-    _copies.append(TemporaryDirectory(prefix="lowrank-dpm-"))
+    else:
+        stem, pipe = "stdin", Pipe(sys.stdin.buffer.raw)  # type: ignore[union-attr]
+        if not pipe.peek(1):
+            raise InputError("standard input is empty")
+    if _STREAMED.match(start := pipe.peek(_START_BYTES)) or _has_several_images(pipe, start):
+        return fitted(Path(os.devnull, f"{stem}.mp4")), pipe
+    folder = held.enter_context(TemporaryDirectory(prefix="lowrank-dpm-"))
     suffix = ".mp4" if _STORED.match(start) else ".png" if start.startswith(b"\x89PNG") else ".jpg"
-    path = Path(_copies[-1].name, f"stdin{suffix}")
-    with path.open("wb") as copy:
+    with (path := fitted(Path(folder, stem + suffix))).open("wb") as copy:
         shutil.copyfileobj(pipe, copy)
     return path, None
 
@@ -88,9 +93,3 @@ def _has_several_images(pipe: Pipe, start: bytes) -> bool:
             return True
         start = pipe.peek(2 * searched)
     return False
-
-
-def forget_standard_input() -> None:
-    """A process that dies of a signal would not remove the copy."""
-    while _copies:
-        _copies.pop().cleanup()

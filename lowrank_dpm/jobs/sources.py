@@ -4,13 +4,13 @@ import errno
 import os
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from lowrank_dpm.images import IMAGE_SUFFIXES, count_frames, list_images
-from lowrank_dpm.jobs.piped import STANDARD_INPUT, Pipe, standard_input
+from lowrank_dpm.jobs.piped import STANDARD_INPUT, Pipe, read_pipe
 from lowrank_dpm.model.loading import BUNDLED
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import name_key
@@ -30,9 +30,9 @@ class Source(NamedTuple):
     path: Path
     name: Path
     pages: int = 1
-    """Of a document or an animation. A pipe's are not known before it is read."""
+    """Of a document or an animation."""
     given_as: str = ""
-    """The address of a camera or a stream, or "-". Its `path` is then no file of the user's."""
+    """A camera, a stream or a pipe as it was named. Its `path` is then no file of the user's."""
     track: int = 0
     """Each video track of a file is a source."""
     pipe: Pipe | None = None
@@ -58,19 +58,23 @@ class Source(NamedTuple):
 
     def open_video(self, threads: int) -> Video:
         if self.pipe:
-            return PipedVideo(self.pipe, "standard input", threads)
+            name = "standard input" if self.given_as == STANDARD_INPUT else self.given_as
+            return PipedVideo(self.pipe, name, threads)
         if self.is_endless:
             return Stream(self.given_as, threads)
         return Video(self.path, threads, self.track if self.path.is_file() else None)
 
 
 def find_sources(
-    arguments: Sequence[str | Path], skip: Callable[[Path], bool] = lambda _: False
+    arguments: Sequence[str | Path], held: ExitStack, skip: Callable[[Path], bool] = lambda _: False
 ) -> list[Source]:
-    """Each file once, in the order given. `skip` is asked about the files found in folders."""
+    """Each file once, in the order given. `skip` is asked about the files found in folders.
+
+    The sources that are pipes can be read until `held` is closed.
+    """
     found: dict[str | Path, Source] = {}
     for argument in dict.fromkeys(arguments):
-        for source in _expand(argument, skip):
+        for source in _expand(argument, held, skip):
             found.setdefault(source.given_as or source.path.absolute(), source)
     names = _distinct_names([source for source in found.values() if not source.given_as])
     named = (source._replace(name=names.get(source, source.name)) for source in found.values())
@@ -88,16 +92,18 @@ def _distinct_names(files: Sequence[Source]) -> dict[Source, Path]:
     return {file: Path(*path.parts[max(len(shared), 1) :]) for file, path in paths.items()}
 
 
-def _expand(given: str | Path, skip: Callable[[Path], bool]) -> list[Source]:
-    if given == STANDARD_INPUT:
-        path, pipe = standard_input()
-        return [Source(path, Path(path.name), given_as=STANDARD_INPUT, pipe=pipe)]
+def _expand(given: str | Path, held: ExitStack, skip: Callable[[Path], bool]) -> list[Source]:
     if isinstance(given, str) and is_stream(given):
         name = re.sub(r"\W+", "-", public_name(given))[-_LONGEST_STREAM_NAME:].strip("-") + ".mp4"
         return [Source(Path(os.devnull, name), Path(name), given_as=given)]
     if (name := public_name(str(given))) != str(given):
         raise InputError(f"{name}: no such file, nor an address of a known kind ({SCHEMES})")
-    if not (argument := Path(given)).exists():
+    # A pipe with the suffix of a video is left to FFmpeg, which knows more formats by their names.
+    is_pipe = (argument := Path(given)).is_fifo() and argument.suffix.lower() not in VIDEO_SUFFIXES
+    if is_pipe or given == STANDARD_INPUT:
+        path, pipe = read_pipe(str(given), held)
+        return [Source(path, Path(path.name), given_as=str(given), pipe=pipe)]
+    if not argument.exists():
         raise FileNotFoundError(errno.ENOENT, "no such file or folder", str(argument))
     if not argument.is_dir():
         return [Source(argument, Path(argument.name))]

@@ -8,6 +8,7 @@ from functools import cache
 
 from platformdirs import user_state_path
 
+from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import atomic_path
 
 CAMERA = re.compile(r"camera:(.+)|(/dev/video\d+)")
@@ -49,6 +50,14 @@ def public_name(source: str) -> str:
     if shown == source:
         return source
     return f"{shown}#{hmac.digest(_private_key(), os.fsencode(source), 'sha256')[:4].hex()}"
+
+
+def refuse_address(role: str, value: object) -> None:
+    """Taken for a path or a name, an address would show its password in a message or a folder."""
+    if isinstance(value, str) and re.search(r"\w\w://", value) and not os.path.lexists(value):
+        raise InputError(
+            f"{role} cannot be the address {public_name(value)}; only an input of detect can"
+        )
 
 
 @cache

@@ -75,7 +75,7 @@ def test_an_image_can_come_through_a_pipe(command):
     threading.Thread(target=Path("pipe").write_bytes, args=[image], daemon=True).start()
     (record,) = command("detect -m thing.npz pipe --draw out").records
     assert_matches(record, Detector("thing.npz").detect(PHOTOS[0]))
-    assert Image.open("out/pipe.jpg").size == (90, 70)
+    assert Image.open("out/pipe.png").size == (90, 70)
 
 
 @pytest.mark.parametrize("threads", [1, 2])

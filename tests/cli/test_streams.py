@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -14,6 +15,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from lowrank_dpm import Detector, detect_files
+from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.video import Video, VideoError
 from lowrank_dpm.video.streams import PipedVideo
 from tests.clips import write_clip, write_unseekable
@@ -194,3 +197,50 @@ def test_an_error_ends_the_run_although_the_pipe_stays_open():
         process.stdin.write(write_unseekable(FRAMES, "mpegts", "libx264"))
         process.stdin.flush()
         assert process.wait(120) == 7
+
+
+def named_pipe(content):
+    if not hasattr(os, "mkfifo"):
+        pytest.skip("needs named pipes")
+    os.mkfifo("pipe")
+    threading.Thread(target=Path("pipe").write_bytes, args=[content], daemon=True).start()
+
+
+def test_the_copy_of_an_image_from_a_named_pipe_is_that_of_the_file(command, shared):
+    with Image.open(shared / "inputs/media/p3.jpg") as wide:
+        pixels = np.dstack([FRAMES[0], FRAMES[1][..., 0]])
+        Image.fromarray(pixels).save("wide.png", icc_profile=wide.info["icc_profile"])
+    named_pipe(Path("wide.png").read_bytes())
+    assert command("detect -m thing.npz pipe wide.png --draw out").status == 0
+    np.testing.assert_array_equal(Image.open("out/pipe.png"), Image.open("out/wide.png"))
+    assert Image.open("out/pipe.png").mode == "RGBA"
+
+
+@pytest.mark.parametrize("kind", ["images", "video"])
+def test_every_frame_in_a_named_pipe_is_searched(command, kind):
+    images = b"".join(map(encoded, FRAMES))
+    named_pipe(images if kind == "images" else write_unseekable(FRAMES, "mpegts", "libx264"))
+    ended = command("detect -m thing.npz pipe --draw out")
+    assert (ended.status, len(ended.records), files_under("out")) == (0, 5, ["pipe.mp4"])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"detect -m thing.npz {name} @" for name in ["-o", "-m", "--draw", "--blur", "--crops"]),
+        *(f"detect -m thing.npz {name} @" for name in ["--format", "--label", "--threads"]),
+        *["detect -m thing.npz --output=@", "detect -m thing.npz -o@", "@", "info @"],
+        *["info thing.npz @", "show thing.npz @", "evaluate -m thing.npz @", "train @ -o a.npz"],
+        "evaluate -m thing.npz photos --scheduler @",
+    ],
+)
+def test_an_address_in_the_wrong_place_shows_no_password(command, line):
+    before = sorted(Path().iterdir())
+    ended = command(line.replace("@", "rtsp://me:secret@127.0.0.1/door?key=secret"))
+    ended.assert_refused("cannot be the address rtsp://127.0.0.1/door#")
+    assert "secret" not in ended.err and sorted(Path().iterdir()) == before
+
+
+def test_python_makes_no_folder_of_an_address():
+    with pytest.raises(InputError, match="blur cannot be the address"):
+        detect_files(Detector("thing.npz"), "photos", blur="rtsp://me:secret@127.0.0.1/door")

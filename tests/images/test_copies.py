@@ -161,8 +161,6 @@ def test_the_copys_format_suits_the_original(tmp_path, name, kind, pixels, frame
     more = {"save_all": True, "append_images": [Image.fromarray(~pixels)]} if frames > 1 else {}
     Image.fromarray(pixels).save(path := tmp_path / name, kind, **more)
     assert copy_suffix(path) == suffix
-    read, _ = list(read_frames(path)), path.unlink()
-    assert copy_suffix(path, read) == suffix
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")

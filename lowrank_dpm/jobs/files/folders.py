@@ -66,13 +66,7 @@ class OutputFolder:
         for source, wish in zip(run.sources, wishes, strict=True):
             self._claim(source, wish.suffix, demand[name_key(wish)] > 1 and wish != source.name)
 
-    def name(self, source: Source, suffix: str) -> Path:
-        """The source's name, chosen anew if a pipe turns out to need another suffix."""
-        if self.names[source].suffix != suffix:
-            self._claim(source, suffix)
-        return self.names[source]
-
-    def _claim(self, source: Source, suffix: str, is_shared: bool = False) -> None:
+    def _claim(self, source: Source, suffix: str, is_shared: bool) -> None:
         """Choose the source's name. If others want the same one, a.png becomes a.png.txt."""
         short = fitted(source.name.with_suffix(suffix), room=self.room)
         long = fitted(source.name.with_name(source.name.name + suffix), room=self.room)

@@ -13,8 +13,8 @@ import numpy as np
 from lxml import etree
 from lxml.builder import E
 
+from lowrank_dpm.boxes import Detections
 from lowrank_dpm.datasets.parsing import read_json, read_xml
-from lowrank_dpm.engine import Detections
 from lowrank_dpm.images import image_size
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import AnyPath, write_whole

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lowrank_dpm.boxes import Detections
 from lowrank_dpm.datasets.parsing import read_json, some
-from lowrank_dpm.engine import Detections
 from lowrank_dpm.jobs.files.folders import Run
 from lowrank_dpm.jobs.sources import Source
 from lowrank_dpm.support.errors import InputError

@@ -92,7 +92,7 @@ class YoloFolder(_LabelFolder):
         if self._classes:
             write_whole(self.folder / _CLASSES, self._classes)
             self._classes = b""
-        path = self.folder / self.name(result.source, ".txt" if result.frame is None else FRAMES)
+        path = self.folder / self.names[result.source]
         path /= "" if result.frame is None else f"{result.frame:06}.txt"
         text = self._format.text(result).encode()
         with naming_errors(path), (self.folder / _RECORD).open("a") as record:
