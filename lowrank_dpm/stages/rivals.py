@@ -21,8 +21,8 @@ class Rivals(Stage[tuple[str, ...]]):
     """Drops a box on which a rival label scores higher, and over its own operating point."""
 
     name, record_type, no_record = "rivals", tuple[str, ...], ()
-    # It takes no time, so it is kept unless it is clearly worse.
-    order, joins_labels, least_gain = 30, True, -1.5
+    # AP counts a second label on an object as a second chance, but users count it as a mistake.
+    order, joins_labels, least_gain = 30, True, -4.0
 
     @staticmethod
     def checked(record: Any) -> tuple[str, ...]:
