@@ -1,5 +1,6 @@
 """Drawing a report's curves."""
 
+import io
 import re
 from os import PathLike
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.extras import import_extra
-from lowrank_dpm.support.files import atomic_path
+from lowrank_dpm.support.files import write_whole
 
 if TYPE_CHECKING:
     from lowrank_dpm.evaluation.report import Report
@@ -76,10 +77,9 @@ def save_plot(report: "Report", path: str | PathLike[str]) -> None:
         texts += legend.get_texts()
     for text in texts:
         text.set_parse_math(False)  # A dollar sign in a label is no formula.
-    with atomic_path(path) as temporary:
-        figure.savefig(
-            temporary, format=kind, dpi=150, bbox_inches="tight", **_MARKING.get(kind, {})
-        )
+    content = io.BytesIO()
+    figure.savefig(content, format=kind, dpi=150, bbox_inches="tight", **_MARKING.get(kind, {}))
+    write_whole(Path(path), content.getvalue())
 
 
 def _precisions(axes: Any, report: "Report") -> tuple[list[Any], list[str]]:

@@ -1,6 +1,7 @@
 """Writing copies of image files in a format that suits the original, with a comment in them."""
 
 import html
+import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,7 +15,7 @@ from lowrank_dpm.images.opening import opened
 from lowrank_dpm.images.pages import count_pages
 from lowrank_dpm.images.reading import read_image
 from lowrank_dpm.support.errors import InputError
-from lowrank_dpm.support.files import atomic_path
+from lowrank_dpm.support.files import atomic_path, write_whole
 
 _JPEG, _PNG, _TIFF = (".jpg", ".jpeg"), (".png", ".apng"), (".tif", ".tiff")
 _ANIMATIONS = {"GIF": (".gif",), "PNG": _PNG, "WEBP": (".webp",), "AVIF": (".webp",)}
@@ -56,8 +57,9 @@ def save_image(image: Image.Image, path: Path, comment: str) -> None:
     if image.mode != "RGB" or max(image.size) > _LONGEST_JPEG_SIDE:
         image = Image.fromarray(read_image(image))
         image.thumbnail((_LONGEST_JPEG_SIDE, _LONGEST_JPEG_SIDE))
-    with atomic_path(path) as temporary:
-        image.save(temporary, "JPEG", comment=comment, quality=90, subsampling=0)
+    # Given a file, Pillow would not notice that a full disk took only a part of its last write.
+    image.save(content := io.BytesIO(), "JPEG", comment=comment, quality=90, subsampling=0)
+    write_whole(path, content.getvalue())
 
 
 @contextmanager

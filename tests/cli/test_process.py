@@ -10,6 +10,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from tests.clips import write_clip
 from tests.command import files_under, start, start_heeding, without_notices
@@ -136,6 +137,23 @@ def test_running_out_of_room_names_the_file_and_leaves_none(command, clip, line,
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (ended.status, ended.err) == (1, f"Error: {name}: File too large\n")
+    assert files_under("out") == []
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.gif", "a.webp", "a.tif", "clip.mkv"])
+def test_a_copy_that_lacks_room_for_its_last_byte_is_not_kept(command, clip, name):
+    if not Path(name).exists():
+        first, second = (Image.open(f"photos/{each}") for each in ("a.png", "b.jpg"))
+        pages = {"save_all": True, "append_images": [second.resize(first.size)]}
+        first.save(name, **{} if name == "a.jpg" else pages)
+    command(f"detect -m thing.npz {name} --threads 1 --draw whole")
+    [copy], limits = Path("whole").iterdir(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (copy.stat().st_size - 1, limits[1]))
+    try:
+        ended = command(f"detect -m thing.npz {name} --threads 1 --draw out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (ended.status, ended.err) == (1, f"Error: out/{copy.name}: File too large\n")
     assert files_under("out") == []
 
 
