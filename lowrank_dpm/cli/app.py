@@ -45,7 +45,7 @@ class _Command(TyperCommand):
         _refuse_addresses("an argument", surplus)
         for each in given:
             if each.name != "inputs":
-                role = each.opts[0] if each.param_type_name == "option" else each.metavar
+                role = each.opts[0] if each.param_type_name == "option" else "an argument"
                 _refuse_addresses(role, values.get(each.name))
         left_over = super().parse_args(ctx, args)
         for option in given:

@@ -72,10 +72,10 @@ def show(
         guard.check_file(output, "one of ours", lambda at: read_mark(at) == mark, [".png", ".jpg"])
         if any(each.cascade is None for each in models):
             say("The model is not calibrated, so it has no ranks or survivors.")
-        pages = [
-            draw_model(each, each.cascade and _count_survivors(each, paths, backend, threads))
-            for each in models
-        ]
+        pages = []
+        for each in models:
+            survivors = _count_survivors(each, paths, backend, threads) if each.cascade else None
+            pages.append(draw_model(each, survivors))
     save_image(stacked_pages(pages), output, str(mark))
     say(f"Wrote {output}.")
 

@@ -214,6 +214,8 @@ def _image_of(file: Path, inside: Path, images: FileFinder, stated: Sequence[str
     paths = [path for path in stated if path]
     # A path that leads to that image in another folder is surer than a search for its name.
     for path in map(portable, paths):
+        if "\ufffd" in path.stem:  # XML cannot hold a name that is not valid text.
+            path = path.with_stem(file.stem)
         is_namesake = ".." in path.parts and file.stem in (path.stem, path.name)
         if is_namesake and is_file(file.parent / path):
             return Path(os.path.realpath((file.parent / path).parent), path.name)

@@ -66,7 +66,7 @@ class Batch:
 
         def watch(source: Source) -> None:
             try:
-                self._video(source)
+                self._video_or_pages(source)
                 endings.put(None)
             except BaseException as error:
                 endings.put(error)
@@ -100,7 +100,7 @@ class Batch:
         """Takes a step for each file."""
         for have_frames, group in groupby(sources, attrgetter("has_frames")):
             if have_frames:
-                yield from ((self._video if one.is_video else self._pages)(one) for one in group)
+                yield from map(self._video_or_pages, group)
             else:
                 yield from self._images(group)
 
@@ -112,7 +112,7 @@ class Batch:
         for found in detected:
             source = waiting.popleft()
             if errors:
-                self._fail(errors.pop())
+                self._fail(source, errors.pop())
             else:
                 with self._writing:
                     self.images += 1
@@ -121,17 +121,17 @@ class Batch:
                         output.add_image(source, found)
             yield
 
-    def _pages(self, source: Source) -> None:
-        self._frames(source, self._readable(read_frames(source.path)), None)
-
-    def _video(self, source: Source) -> None:
+    def _video_or_pages(self, source: Source) -> None:
+        if not source.is_video:
+            self._frames(source, read_frames(source.path), None)
+            return
         try:
             video = source.open_video(self.threads)
         except _UNREADABLE as error:
-            self._fail(error)
+            self._fail(source, error)
             return
         with video:
-            self._frames(source, self._readable(video), video)
+            self._frames(source, video, video)
 
     def _frames(self, source: Source, frames: Iterable[Frame], video: Video | None) -> None:
         task, length = str(source.name), source.pages if video is None else video.length
@@ -142,7 +142,9 @@ class Batch:
                     self._unfinished.push(stack)
             detect = partial(self.detector.detect_frames, executor=self.executor)
             try:
-                for frame, found in detect(frames, at_once=source.is_endless):
+                for frame, found in detect(
+                    self._readable(source, frames), at_once=source.is_endless
+                ):
                     with self._writing:
                         if self._is_over:
                             return
@@ -153,23 +155,25 @@ class Batch:
                             add(frame, found)
                         self.progress(task, frame.number + 1, max(length, frame.number + 2))
             except ImageError as error:  # The detector does not know whose frame is too large.
-                self._fail(ImageError(f"{source}: {error}"))
+                self._fail(source, ImageError(f"{source}: {error}"))
             with self._writing:
                 stack.close()
                 self.progress(task, 1, 1)
 
-    def _readable(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+    def _readable(self, source: Source, frames: Iterable[Frame]) -> Iterator[Frame]:
         """The frames up to any damage."""
         try:
             yield from frames
         except _UNREADABLE as error:
-            self._fail(error)
+            self._fail(source, error)
 
     def _report(self, result: Result) -> None:
         self.detections += len(result.found)
         self.write(result)
 
-    def _fail(self, error: Exception) -> None:
+    def _fail(self, source: Source, error: Exception) -> None:
+        if source.given_as and isinstance(error, ImageError | VideoError):  # It may name a copy.
+            error = type(error)(str(error).replace(str(source.path), source.in_words))
         with self._writing:
             self.failures += 1
             self.on_error(error)

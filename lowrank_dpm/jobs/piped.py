@@ -23,14 +23,14 @@ _STREAMED = re.compile(
 _STORED = re.compile(
     rb"(?s).{4}(ftyp(?!hei|hev|mif1|msf1|avi[fs])|moov|mdat|wide)|RIFF.{4}AVI |0&\xb2u"
 )
-_NEXT_IMAGE = {
-    b"\xff\xd8": rb"\xff\xd9[\0\r\n]*\xff\xd8\xff",
-    b"\x89P": rb"IEND\xaeB`\x82\x89PNG",
-    b"P6": rb"(?s).P6\n\d+ \d+\n255\n",
-    b"P5": rb"(?s).P5\n\d+ \d+\n255\n",
-    b"BM": rb"(?s).BM.{4}\0{4}.{4}\x28\0\0\0",
+_IMAGES = {
+    b"\xff\xd8": ("jpeg", rb"\xff\xd9[\0\r\n]*\xff\xd8\xff"),
+    b"\x89P": ("png", rb"IEND\xaeB`\x82\x89PNG"),
+    b"P6": ("ppm", rb"(?s).P6\n\d+ \d+\n255\n"),
+    b"P5": ("pgm", rb"(?s).P5\n\d+ \d+\n255\n"),
+    b"BM": ("bmp", rb"(?s).BM.{4}\0{4}.{4}\x28\0\0\0"),
 }
-"""By the start of an image, the sign that another follows it."""
+"""By the start of an image, its format and the sign that another follows it."""
 _PARTS = re.compile(
     rb"(?s)MPF\0.{8,30}?(?:\xb0\x01\0\x04\0{3}\x01\0{3}|\x01\xb0\x04\0\x01\0{3})(.)"
 )
@@ -46,8 +46,10 @@ class Pipe:
 
     def __init__(self, raw: Any) -> None:
         self._raw, self._start = raw, bytearray()
+        self.image_format, self._next_image = _IMAGES.get(self.peek(2)[:2], ("", b""))
 
     def peek(self, size: int) -> bytes:
+        """At least so many bytes, unless the pipe ends first."""
         while len(self._start) < size and (more := self._raw.read(size - len(self._start))):
             self._start += more
         return bytes(self._start)
@@ -56,6 +58,20 @@ class Pipe:
         piece = bytes(self._start[:size])
         del self._start[:size]
         return piece or self._raw.read(size)
+
+    def has_several_images(self) -> bool:
+        """Thumbnails, which lie in a JPEG's first segments, and a photo's parts do not count."""
+        start, searched = self.peek(_START_BYTES), 0
+        while self._next_image and len(start) > searched:
+            at, searched = 2, len(start)
+            while re.match(rb"\xff[\xe0-\xef]", start[at : at + 2]):
+                at += 2 + int.from_bytes(start[at + 2 : at + 4])
+            stated, listed = _PARTS.search(start, 0, at), start.count(b'Mime="image/jpeg"', 0, at)
+            parts = max(1, ord(stated[1]) if stated else 1, listed)
+            if len(re.findall(self._next_image, start[at:])) >= parts:
+                return True
+            start = self.peek(2 * searched)
+        return False
 
 
 def read_pipe(given: str, held: ExitStack) -> tuple[Path, Pipe | None]:
@@ -71,25 +87,10 @@ def read_pipe(given: str, held: ExitStack) -> tuple[Path, Pipe | None]:
         stem, pipe = "stdin", Pipe(sys.stdin.buffer.raw)  # type: ignore[union-attr]
         if not pipe.peek(1):
             raise InputError("standard input is empty")
-    if _STREAMED.match(start := pipe.peek(_START_BYTES)) or _has_several_images(pipe, start):
+    if _STREAMED.match(start := pipe.peek(_START_BYTES)) or pipe.has_several_images():
         return fitted(Path(os.devnull, f"{stem}.mp4")), pipe
     folder = held.enter_context(TemporaryDirectory(prefix="lowrank-dpm-"))
-    suffix = ".mp4" if _STORED.match(start) else ".png" if start.startswith(b"\x89PNG") else ".jpg"
+    suffix = ".mp4" if _STORED.match(start) else ".png" if pipe.image_format == "png" else ".jpg"
     with (path := fitted(Path(folder, stem + suffix))).open("wb") as copy:
         shutil.copyfileobj(pipe, copy)
     return path, None
-
-
-def _has_several_images(pipe: Pipe, start: bytes) -> bool:
-    """Thumbnails, which lie in a JPEG's first segments, and the parts of one photo do not count."""
-    next_image, searched = _NEXT_IMAGE.get(start[:2]), 0
-    while next_image and len(start) > searched:
-        at, searched = 2, len(start)
-        while re.match(rb"\xff[\xe0-\xef]", start[at : at + 2]):
-            at += 2 + int.from_bytes(start[at + 2 : at + 4])
-        stated = _PARTS.search(start, 0, at)
-        parts = max(1, ord(stated[1]) if stated else 1, start.count(b'Mime="image/jpeg"', 0, at))
-        if len(re.findall(next_image, start[at:])) >= parts:
-            return True
-        start = pipe.peek(2 * searched)
-    return False

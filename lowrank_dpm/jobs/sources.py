@@ -43,6 +43,10 @@ class Source(NamedTuple):
         return f"{whole}#track{self.track + 1}" if self.track else whole
 
     @property
+    def in_words(self) -> str:
+        return "standard input" if self.given_as == STANDARD_INPUT else str(self)
+
+    @property
     def is_video(self) -> bool:
         return self.path.suffix.lower() in VIDEO_SUFFIXES
 
@@ -58,8 +62,7 @@ class Source(NamedTuple):
 
     def open_video(self, threads: int) -> Video:
         if self.pipe:
-            name = "standard input" if self.given_as == STANDARD_INPUT else self.given_as
-            return PipedVideo(self.pipe, name, threads)
+            return PipedVideo(self.pipe, self.in_words, threads, self.pipe.image_format)
         if self.is_endless:
             return Stream(self.given_as, threads)
         return Video(self.path, threads, self.track if self.path.is_file() else None)

@@ -20,6 +20,7 @@ _MAC_RATES = ("30", "25", "60", "24", "20", "15", "10", "5")
 """avfoundation opens a camera only at a rate that it has, and its default, 29.97, is rare."""
 _PROBING = {"analyzeduration": "500000"}
 """FFmpeg would listen for five seconds before the first frame."""
+_BRIEF_PROBING, _ONE_FRAME = {"formatprobesize": "2048"}, {"probesize": "32"}
 _PATIENCE_SECONDS, _POLL_SECONDS = 10, 0.005
 _BURST_SECONDS, _TIMED_SECONDS = 0.25, 0.75
 """A live server first sends at once what it has stored. Its pace is timed after that."""
@@ -77,7 +78,12 @@ class Stream(Video):
                 with suppress(OSError):
                     at_rate = options | {"framerate": rate}
                     return self._open_container(source, options=at_rate, **settings)
-            return self._open_container(source, options=options, **settings)
+            try:
+                return self._open_container(source, options=options, **settings)
+            except OSError as error:  # A short recording of no stated length ends amid the probing.
+                if error.errno != errno.EIO:
+                    raise
+                return self._open_container(source, options=options | _BRIEF_PROBING, **settings)
 
     def _demux(self) -> Iterator[Any]:
         packets, heard = super()._demux(), monotonic()
@@ -191,11 +197,17 @@ def _stamped(packet: Any, seconds: float) -> Any:
 
 
 class PipedVideo(Video):
-    """A video in a format that can be read as it comes, from a pipe. No frame is dropped."""
+    """A video in a format that can be read as it comes, from a pipe. No frame is dropped.
 
-    def __init__(self, pipe: Any, name: str, threads: int = 1) -> None:
-        self._pipe = pipe
+    For a run of images, `images` names their format, as "jpeg" does. FFmpeg would otherwise wait
+    for a dozen frames or a megabyte before it gave the first.
+    """
+
+    def __init__(self, pipe: Any, name: str, threads: int = 1, images: str = "") -> None:
+        self._pipe, self._images = pipe, images
         super().__init__(name, threads)
 
     def _open(self) -> Any:
-        return self._open_container(self._pipe, options=_PROBING)
+        if not self._images:
+            return self._open_container(self._pipe, options=_PROBING)
+        return self._open_container(self._pipe, format=f"{self._images}_pipe", options=_ONE_FRAME)

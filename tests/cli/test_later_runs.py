@@ -269,3 +269,10 @@ def test_labels_that_look_alike_get_their_own_crops(command):
         assert command(f"detect -m {model}.npz photos/a.png --crops out").status == 0
     assert len({path.name.casefold() for path in Path("out").iterdir()}) == 7
     assert len(list(Path("out").iterdir())) == 7
+
+
+@needs_any_bytes
+def test_a_voc_file_in_another_folder_leads_to_an_image_with_a_latin_1_name(command):
+    write_photo(name := os.fsdecode(b"day/caf\xe9.jpg"), 0)
+    assert command(f"{DETECT} day --format voc -o out").status == 0
+    assert dpm.load_dataset("out")[0].image.samefile(name)

@@ -10,12 +10,15 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from lowrank_dpm import Detector, detect_files
+from lowrank_dpm.jobs.piped import Pipe
+from lowrank_dpm.jobs.sources import Source
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.video import Video, VideoError
 from lowrank_dpm.video.streams import PipedVideo
@@ -42,7 +45,9 @@ def test_standard_input_gives_what_the_file_gives(command, monkeypatch, name):
     assert command("detect -m thing.npz -").records == expected
 
 
-@pytest.mark.parametrize(("content", "words"), [(b"", "is empty"), (b"hello", "stdin")])
+@pytest.mark.parametrize(
+    ("content", "words"), [(b"", "is empty"), (b"hello", "standard input: not an")]
+)
 def test_standard_input_that_is_no_image_is_named(command, monkeypatch, content, words):
     pipe(monkeypatch, content)
     command("detect -m thing.npz -").assert_refused(words)
@@ -244,3 +249,14 @@ def test_an_address_in_the_wrong_place_shows_no_password(command, line):
 def test_python_makes_no_folder_of_an_address():
     with pytest.raises(InputError, match="blur cannot be the address"):
         detect_files(Detector("thing.npz"), "photos", blur="rtsp://me:secret@127.0.0.1/door")
+
+
+@pytest.mark.parametrize("format", ["bare JPEG", "JPEG", "PNG", "PPM", "BMP"])
+def test_piped_images_are_searched_without_waiting_for_many(format):
+    is_bare = format == "bare JPEG"
+    one = write_unseekable(FRAMES[:1], "mjpeg", "mjpeg") if is_bare else encoded(FRAMES[0], format)
+    content = io.BytesIO(one * 100)
+    pipe = Pipe(SimpleNamespace(read=lambda size: content.read(min(size, 500))))
+    with Source(Path("stdin.mp4"), Path("stdin.mp4"), pipe=pipe).open_video(1) as video:
+        next(frames := iter(video))
+        assert content.tell() < 8 * len(one) and len(list(frames)) == 99

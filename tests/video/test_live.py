@@ -44,6 +44,7 @@ def test_a_slow_reader_gets_the_newest_frame(stored):
         ("mpegts", "mpeg2video", 1000),
         ("matroska", "libx264", 100),
         ("mpjpeg", "mjpeg", 100),
+        ("mjpeg", "mjpeg", 100),
         ("h264", "libx264", 5),
     ],
 )

@@ -64,7 +64,7 @@ def results_writer(
 
 
 def _labels_writer(run: Run, format: str, output: Path) -> AbstractContextManager[WriteResult]:
-    others = [s for s in run.sources if s.has_frames or s.given_as or not s.path.is_file()]
+    others = [source for source in run.sources if source.has_frames or source.given_as]
     if others and format != "yolo":
         raise InputError(
             f"an annotation names an image file, but {some(others, 3)} is a video, a document or "
