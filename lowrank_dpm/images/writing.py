@@ -67,8 +67,7 @@ def write_frames(path: Path, comment: str, pages: int = 1) -> Iterator[Callable[
     """Yield a function that adds an RGB or RGBA image. Add at least one; the file appears whole.
 
     Each image's time and the number of loops come from its `info`, where `read_frames` puts them
-    for `frame.original`, and where `read_as_shown`, drawing and blurring leave them. So a second
-    argument, such as the time that `write_video` needs, is ignored.
+    for `frame.original`, and where `read_as_shown`, drawing and blurring leave them.
 
     Args:
         path: Its suffix chooses GIF, PNG, WebP or TIFF; see `copy_suffix`.
@@ -81,11 +80,11 @@ def write_frames(path: Path, comment: str, pages: int = 1) -> Iterator[Callable[
             with _tiff_pages(file, comment, pages) as add:
                 yield add
         elif suffix == ".gif":
-            yield lambda image, _=None: _add_to_gif(file, image, comment)
+            yield lambda image: _add_to_gif(file, image, comment)
             file.write(b";")
         else:
             frames: list[Image.Image] = []
-            yield lambda image, _=None: frames.append(image)
+            yield frames.append
             _save_png_or_webp(file, frames, comment, suffix)
 
 
@@ -109,7 +108,7 @@ def _tiff_pages(file: IO[bytes], comment: str, pages: int) -> Iterator[Callable[
 
     writer: Any = None
 
-    def add(image: Image.Image, _: object = None) -> None:
+    def add(image: Image.Image) -> None:
         nonlocal writer
         pixels = np.asarray(image)
         is_big = pages * pixels.nbytes > _SMALL_TIFF_BYTES

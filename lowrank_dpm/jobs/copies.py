@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache, partial
 from pathlib import Path
@@ -45,15 +45,18 @@ class ImageOutput(OutputFolder):
         sound = video.keep_sound() if video and self.is_published else None
 
         @cache
-        def start() -> AddFrame:
+        def opened() -> Callable[..., None]:
             path, mark = with_folder(self.folder / self.names[source]), self._mark(source)
             if video is None:
                 return stack.enter_context(write_frames(path, mark, source.pages))
             write = partial(write_video, threads=self.run.threads, recording=source.is_endless)
             return stack.enter_context(write(path, video.rate, comment=mark, sound=sound))
 
-        with ExitStack() as stack, self._changing(lambda *timed: start()(*timed)) as add:
-            yield add
+        def add(image: Image.Image, seconds: float) -> None:
+            return opened()(image) if video is None else opened()(image, seconds)
+
+        with ExitStack() as stack, self._changing(add) as change_and_add:
+            yield change_and_add
 
     def subfolders(self) -> set[Path]:
         """Each folder that may get a file."""
@@ -63,7 +66,9 @@ class ImageOutput(OutputFolder):
         raise NotImplementedError
 
     def _changing(self, add: AddFrame) -> AbstractContextManager[FoundInFrame]:
-        return nullcontext(lambda at, found: add(self._changed(at.original, found), at.time or 0.0))
+        return nullcontext(
+            lambda frame, found: add(self._changed(frame.original, found), frame.time or 0.0)
+        )
 
     def _mark(self, source: Source) -> str:
         return str(Mark(self.kind, self.digest(source), len(self.names[source].parts) - 1))

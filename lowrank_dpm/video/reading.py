@@ -85,13 +85,13 @@ class Video:
         self._can_be_joined = bool(self._format.flags & av.format.Flags.ts_discont.value)
         self._sound = Sound(container.streams.audio, (container.start_time or 0) / av.time_base)
         has_length = stream.frames < _UNKNOWN_LENGTH
-        self._duration = has_length * (container.duration or 0) / av.time_base
+        self._duration = (container.duration or 0) / av.time_base if has_length else 0
         self._damage: str | None = None
         self._keeps_sound = False
         self._packets = self._read_packets()
         rate = stream.guessed_rate or stream.average_rate or _USUAL_RATE
         self.rate = Fraction(rate.numerator, rate.denominator)
-        self.length: int = has_length * stream.frames or round(self._duration * self.rate)
+        self.length: int = (stream.frames or round(self._duration * self.rate)) if has_length else 0
         self.comment: str = container.metadata.get("comment", "")
 
     def _open(self) -> Any:

@@ -208,7 +208,7 @@ def test_a_copy_of_frames_plays_as_the_original(tmp_path, suffix, options, pixel
     first.save(path, save_all=True, append_images=later, duration=[100, 250, 40], **options)
     with write_frames(copy, COMMENT) as add:
         for frame in read_frames(path):
-            add(blur_detections(frame.original, NOTHING), frame.time)
+            add(blur_detections(frame.original, NOTHING))
     np.testing.assert_equal(played(copy), played(path))
     assert read_comment(copy) == COMMENT
 
