@@ -1,6 +1,5 @@
 """Engines: the features of an image, and the searches of them."""
 
-from lowrank_dpm.boxes import Detections
 from lowrank_dpm.engine.base import Engine, Found, ModelSearch, search_models
 from lowrank_dpm.engine.candidates import Candidates, SearchResult, Survivors, Trace
 from lowrank_dpm.engine.options import FAST_SEARCHES, Search, SearchOptions

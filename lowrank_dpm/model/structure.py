@@ -74,8 +74,8 @@ def _with_records(stages: Sequence[type[Stage]]) -> type:
 
     def check_records(self: Frozen) -> None:
         for stage in stages:
-            if (record := getattr(self, stage.name)) is not None:
-                self._set(stage.name, stage.checked(record))
+            record = getattr(self, stage.name)
+            self._set(stage.name, stage.no_record if record is None else stage.checked(record))
 
     return make_dataclass(
         "StageRecords",

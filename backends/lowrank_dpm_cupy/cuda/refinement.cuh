@@ -1,4 +1,4 @@
-// Which hypotheses the coarse-to-fine search would reach, as in lowrank_dpm/engine/refinement.py.
+// Which hypotheses refinement would reach, as in lowrank_dpm/engine/coarse_to_fine.py.
 //
 // A second round would double the launches. So all scales are searched in one, and a hypothesis at
 // a refined scale then looks for a seed that points to it.

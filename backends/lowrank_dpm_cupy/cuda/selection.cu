@@ -1,4 +1,4 @@
-// From candidates to detections, as in lowrank_dpm/engine/boxes.py: sorting, boxes and NMS.
+// From candidates to detections, as in lowrank_dpm/selection.py: sorting, boxes and NMS.
 //
 // The arithmetic is in doubles and in the portable order, because windows on one grid often overlap
 // by exactly the limit.
