@@ -10,7 +10,7 @@ import numpy as np
 from lowrank_dpm.backend import Backend
 from lowrank_dpm.datasets import Dataset
 from lowrank_dpm.detector import Detector
-from lowrank_dpm.evaluation import evaluate
+from lowrank_dpm.evaluation import best_f1_threshold, evaluate
 from lowrank_dpm.model import Model, ModelSet
 from lowrank_dpm.model.loading import ModelSource, load_model, load_models
 from lowrank_dpm.scores import DEFAULT_FLOOR, MAX_SCORE
@@ -21,7 +21,6 @@ from lowrank_dpm.training.cascade.report import describe as describe
 from lowrank_dpm.training.cascade.settings import CalibrationSettings
 from lowrank_dpm.training.cascade.thresholds import METHODS
 from lowrank_dpm.training.data.folds import ENOUGH_IMAGES
-from lowrank_dpm.training.held_out.thresholds import choose_thresholds
 from lowrank_dpm.training.workers import Workers
 
 
@@ -109,6 +108,6 @@ def _with_best_threshold(
     curves = evaluate(
         detector, sample, label=label, executor=workers.executor, progress=workers.progress
     ).curves
-    if label not in curves or (best := choose_thresholds([curves[label]])[0]) is None:
+    if label not in curves or not curves[label].hits.any():
         return model
-    return replace(model, operating_point=max(best, settings.floor))
+    return replace(model, operating_point=best_f1_threshold(curves[label], settings.floor)[0])

@@ -1,16 +1,15 @@
 """Precision, recall and miss rate as the threshold falls, and the figures that sum them up."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lowrank_dpm.evaluation.matching import Outcome
-from lowrank_dpm.support.errors import InputError
 
 _CALTECH_RATES = np.logspace(-2, 0, 9)
 _LEAST_MISS_RATE = 1e-10  # Keeps the logarithm finite.
-_LEAST_MARGIN = 1e-3  # Well above the rounding of a float32 score.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +54,10 @@ class Curve:
     # The name under which the first release had it.
     false_per_picture = false_per_image
 
+    def f1(self, hits: Any, kept: Any) -> Any:
+        """The F1 score where so many detections are kept, of which so many found an object."""
+        return 2 * hits / (kept + max(self.objects, 1))
+
     def sampled_ap(self, recalls: np.ndarray) -> float:
         """The mean, over `recalls`, of the best precision at that recall or more."""
         envelope = np.append(self._envelope(), 0)
@@ -72,24 +75,3 @@ class Curve:
 
     def _envelope(self) -> np.ndarray:
         return np.maximum.accumulate(self.precision[::-1])[::-1]
-
-
-def best_f1_threshold(curve: Curve, floor: float | None = None) -> tuple[float, float]:
-    """The threshold with the best F1 score, and that score.
-
-    The threshold lies midway between the last detection kept and the first one dropped, which
-    leaves the widest margin for new images. If none is dropped, `floor`, the threshold of the
-    search, stands in for the first.
-
-    Raises:
-        InputError: No detection found an object, so that every threshold is as bad.
-    """
-    if not curve.hits.any():
-        raise InputError("no detection found an annotated object, so no threshold can be chosen")
-    scores = curve.scores
-    lowest = min(scores[-1] - _LEAST_MARGIN, np.inf if floor is None else floor)
-    following = np.append(scores[1:], lowest)
-    f1 = 2 * np.cumsum(curve.hits) / (np.arange(1, len(scores) + 1) + curve.objects)
-    # No threshold parts equal scores.
-    best = np.argmax(np.where(following < scores, f1, -1))
-    return float((scores[best] + following[best]) / 2), float(f1[best])

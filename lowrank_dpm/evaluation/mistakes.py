@@ -8,9 +8,10 @@ import numpy as np
 
 from lowrank_dpm.boxes import MIN_OVERLAP, best_overlaps, iou
 from lowrank_dpm.datasets import Sample
-from lowrank_dpm.evaluation.curve import Curve, best_f1_threshold
+from lowrank_dpm.evaluation.curve import Curve
 from lowrank_dpm.evaluation.matching import Outcome
 from lowrank_dpm.evaluation.metrics import Verdict
+from lowrank_dpm.evaluation.thresholds import best_f1_threshold
 
 
 class OperatingPoint(NamedTuple):
@@ -30,7 +31,7 @@ class OperatingPoint(NamedTuple):
     def of(curve: Curve, threshold: float) -> "OperatingPoint":
         kept = curve.hits[curve.scores > threshold]
         hits, objects = int(kept.sum()), max(curve.objects, 1)
-        figures = hits / max(len(kept), 1), hits / objects, 2 * hits / (len(kept) + objects)
+        figures = hits / max(len(kept), 1), hits / objects, curve.f1(hits, len(kept))
         best = best_f1_threshold(curve) if curve.hits.any() else (None, 0.0)
         return OperatingPoint(threshold, *figures, *best)
 

@@ -7,17 +7,18 @@ from hypothesis import strategies as st
 
 import lowrank_dpm as dpm
 from lowrank_dpm.evaluation import Curve
+from lowrank_dpm.evaluation.thresholds import choose_thresholds
 from lowrank_dpm.training.data.folds import choose_folds
 from lowrank_dpm.training.data.labels import choose_labels, joined
 from lowrank_dpm.training.held_out import tuning
 from lowrank_dpm.training.held_out.advice import advice_for
 from lowrank_dpm.training.held_out.results import ScoredBoxes
-from lowrank_dpm.training.held_out.thresholds import (
-    choose_thresholds,
+from lowrank_dpm.training.held_out.tuning import (
+    choose_nms,
     gain_between,
     rescaled_scores,
+    tune_boxes,
 )
-from lowrank_dpm.training.held_out.tuning import choose_nms, tune_boxes
 from tests.synthetic import random_image, random_model
 from tests.training.scenes import held_out_of
 

@@ -1,6 +1,7 @@
 import re
 import sys
 import traceback
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -63,7 +64,7 @@ def test_a_missing_file_keeps_its_name(name):
 
 def test_cameras_are_told_apart_however_long_their_addresses():
     cameras = [f"rtsp://{'long.' * 30}invalid/cam?channel={n}&password=secret" for n in (1, 2)]
-    one, two = find_sources(cameras)
+    one, two = find_sources(cameras, ExitStack())
     assert str(one) != str(two) and one.name != two.name
     assert "secret" not in f"{one} {one!r} {one.name} {one.path}"
 

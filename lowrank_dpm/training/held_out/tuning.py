@@ -10,16 +10,12 @@ import numpy as np
 
 from lowrank_dpm import __version__
 from lowrank_dpm.evaluation.mistakes import OperatingPoint
+from lowrank_dpm.evaluation.thresholds import choose_thresholds
 from lowrank_dpm.model import Features, GreyWeights, Model
-from lowrank_dpm.scores import rescaled_score
+from lowrank_dpm.scores import BACKGROUND_SCORE, rescaled_score
 from lowrank_dpm.stages import STAGES
 from lowrank_dpm.training.held_out.advice import advice_for
 from lowrank_dpm.training.held_out.results import HeldOut
-from lowrank_dpm.training.held_out.thresholds import (
-    choose_thresholds,
-    gain_between,
-    rescaled_scores,
-)
 from lowrank_dpm.training.svm.problem import TrainingProblem
 
 _OVERLAPS = (0.4, 0.3, 0.5, 0.6, 0.7, 0.8)
@@ -94,6 +90,27 @@ def _rescaled(own: HeldOut, threshold: float, operating_point: float) -> HeldOut
         i: each._replace(scores=rescaled_score(each.scores, gain)) for i, each in own.found.items()
     }
     return replace(own, model=rescaled_scores(own.model, gain), found=found)
+
+
+def gain_between(threshold: float, operating_point: float) -> float:
+    """The factor on a score's height that takes the first to the second."""
+    return (operating_point - BACKGROUND_SCORE) / (threshold - BACKGROUND_SCORE)
+
+
+def rescaled_scores(model: Model, gain: float) -> Model:
+    """A model that finds the same boxes, with scores of so many times the height."""
+    components = [
+        replace(
+            each,
+            root=gain * each.root,
+            parts=gain * each.parts,
+            deformations=gain * each.deformations,
+            scale_prior=gain * each.scale_prior,
+            bias=rescaled_score(each.bias, gain),
+        )
+        for each in model.components
+    ]
+    return replace(model, components=tuple(components))
 
 
 def _figures(own: HeldOut, threshold: float) -> dict[str, Any]:

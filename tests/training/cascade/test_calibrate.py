@@ -266,3 +266,10 @@ def test_a_published_model_on_photographs(shared):
     assert len(exact) > 0
     assert kept(exact, found).all()
     assert found.survivors[0].left[3] < found.survivors[0].entered[0] / 4
+
+
+def test_a_trained_model_keeps_the_threshold_that_training_chose():
+    found = dpm.Detector(MODEL, threshold=-0.55).detect_many(IMAGES[:4])
+    data = dpm.Dataset(IMAGES[:4], [each.boxes for each in found], "thing")
+    trained = replace(MODEL, operating_point=-0.7, provenance={"training": {}})
+    assert dpm.calibrate(trained, data, floor=FLOOR, threads=1).operating_point == -0.7

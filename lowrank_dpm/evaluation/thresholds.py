@@ -1,0 +1,72 @@
+"""Choosing thresholds by their F1 score."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lowrank_dpm.evaluation.curve import Curve
+from lowrank_dpm.scores import BACKGROUND_SCORE
+from lowrank_dpm.support.errors import InputError
+
+_LEAST_MARGIN = 1e-3  # Well above the rounding of a float32 score.
+_TRIED = np.arange(-0.9, 1, 0.01)
+"""Background crowds against the margin at -1, so no useful threshold lies lower."""
+_BLUR = 0.12
+"""Each score counts as spread about so widely, in units of its height. Among few
+objects, the best threshold would otherwise be decided by one or two."""
+_AS_GOOD = 0.3
+"""Thresholds are as good as the best if they cost less than one more mistake would."""
+_PULL_TO_ZERO = 1.0
+"""What a unit of distance from the SVM's own threshold costs. Only a handful of objects feel it."""
+_COMMON_OBJECTS = 25
+"""What the other labels say about a label's threshold weighs as much as so many of its objects."""
+
+
+def best_f1_threshold(curve: Curve, floor: float | None = None) -> tuple[float, float]:
+    """The threshold with the best F1 score, and that score.
+
+    The threshold lies midway between the last detection kept and the first one dropped, which
+    leaves the widest margin for new images. If none is dropped, `floor`, the threshold of the
+    search, stands in for the first.
+
+    Raises:
+        InputError: No detection found an object, so that every threshold is as bad.
+    """
+    if not curve.hits.any():
+        raise InputError("no detection found an annotated object, so no threshold can be chosen")
+    scores = curve.scores
+    lowest = min(scores[-1] - _LEAST_MARGIN, np.inf if floor is None else floor)
+    following = np.append(scores[1:], lowest)
+    f1 = curve.f1(np.cumsum(curve.hits), np.arange(1, len(scores) + 1))
+    # No threshold parts equal scores.
+    best = np.argmax(np.where(following < scores, f1, -1))
+    return float((scores[best] + following[best]) / 2), float(f1[best])
+
+
+def choose_thresholds(curves: Sequence[Curve]) -> list[float | None]:
+    """The same for labels that have few objects: smoothed, and leaning on each other.
+
+    A label of which no object was found gets None.
+    """
+    if not (found := [curve for curve in curves if curve.hits.any()]):
+        return [None] * len(curves)
+    f1 = {curve: _blurred_f1(curve) for curve in found}
+    others = _COMMON_OBJECTS * min(len(found) - 1, 1) * np.mean(list(f1.values()), axis=0)
+    return [
+        _middle_of_best(curve.objects * f1[curve] + others) if curve in f1 else None
+        for curve in curves
+    ]
+
+
+def _middle_of_best(merits: np.ndarray) -> float:
+    """Merits count objects. Where they leave a wide choice, the middle is the safest."""
+    merits = merits - _PULL_TO_ZERO * np.abs(_TRIED)
+    return float(_TRIED[merits >= merits.max() - _AS_GOOD].mean())
+
+
+def _blurred_f1(curve: Curve) -> np.ndarray:
+    heights = np.log(np.maximum(curve.scores - BACKGROUND_SCORE, 1e-6))
+    kept = (
+        0.5 + np.tanh((heights - np.log(t - BACKGROUND_SCORE)) / (2 * _BLUR)) / 2 for t in _TRIED
+    )
+    return np.array([curve.f1(each[curve.hits].sum(), each.sum()) for each in kept])
