@@ -27,11 +27,11 @@ from lowrank_dpm.engine.geometry import plan_passes
 from lowrank_dpm.model import CASCADES, Rule
 from lowrank_dpm.model.cascade import PLANES
 from lowrank_dpm.scores import DEFAULT_FLOOR
-from lowrank_dpm.training.cascade.basis import shared_basis
 from lowrank_dpm.training.cascade.builder import CascadeBuilder
 from lowrank_dpm.training.cascade.calibrating import settings_for, with_thresholds
 from lowrank_dpm.training.cascade.images import split_images
-from lowrank_dpm.training.cascade.root import truncated
+from lowrank_dpm.training.cascade.low_rank.basis import shared_basis
+from lowrank_dpm.training.cascade.low_rank.root import truncated
 from lowrank_dpm.training.cascade.settings import DEFAULT_K, DEFAULT_RANK, DEFAULT_TAU
 from lowrank_dpm.training.workers import Workers
 

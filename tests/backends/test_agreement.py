@@ -16,7 +16,7 @@ import lowrank_dpm as dpm
 from lowrank_dpm.engine import SearchOptions
 from lowrank_dpm.model import CASCADES, Features, GreyWeights, Rule
 from lowrank_dpm.support.arrays import to_host
-from lowrank_dpm.training.cascade import proximal
+from lowrank_dpm.training.cascade.low_rank import proximal
 from lowrank_dpm_cupy import CupyBackend
 from tests import naive
 from tests.backends.pruning import RULES, with_pruning_cascade

@@ -12,9 +12,9 @@ from lowrank_dpm.datasets import Sample
 from lowrank_dpm.engine import Engine, Search, SearchOptions
 from lowrank_dpm.model import PLANES, Cascade, CoarseToFine, ComponentCascade, Model
 from lowrank_dpm.model.structure import MAX_ROOT_SIDE
-from lowrank_dpm.training.cascade import root as roots
-from lowrank_dpm.training.cascade.basis import mirrored_cascade
 from lowrank_dpm.training.cascade.images import read_shrunk
+from lowrank_dpm.training.cascade.low_rank import root as roots
+from lowrank_dpm.training.cascade.low_rank.basis import mirrored_cascade
 from lowrank_dpm.training.cascade.samples import ImageSamples, PairSamples, Peaks, Sampler
 from lowrank_dpm.training.cascade.thresholds import CROWDED_MARGIN, Traces
 from lowrank_dpm.training.cascade.tracing import at_random, rule_statistics, stage_terms

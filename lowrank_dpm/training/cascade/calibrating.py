@@ -11,7 +11,6 @@ from lowrank_dpm.datasets import Dataset, Sample
 from lowrank_dpm.engine import Search
 from lowrank_dpm.model import ComponentCascade, GreyWeights, Model, Rule
 from lowrank_dpm.support.checks import as_dict
-from lowrank_dpm.training.cascade.basis import bases_for, shared_basis
 from lowrank_dpm.training.cascade.builder import CascadeBuilder, TracedPair
 from lowrank_dpm.training.cascade.check import (
     TOLERATED_LOSS,
@@ -21,6 +20,7 @@ from lowrank_dpm.training.cascade.check import (
 )
 from lowrank_dpm.training.cascade.coarse_to_fine import plan_refinement, thresholds_by_score
 from lowrank_dpm.training.cascade.images import CalibrationImages, split_images
+from lowrank_dpm.training.cascade.low_rank.basis import bases_for, shared_basis
 from lowrank_dpm.training.cascade.settings import (
     DEFAULT_K,
     DEFAULT_RANK,

@@ -6,8 +6,8 @@ import numpy as np
 
 from lowrank_dpm.datasets import Dataset
 from lowrank_dpm.model import Model
-from lowrank_dpm.training.cascade.basis import colour_basis, shared_basis
 from lowrank_dpm.training.cascade.calibrating import with_quick_cascade
+from lowrank_dpm.training.cascade.low_rank.basis import colour_basis, shared_basis
 from lowrank_dpm.training.workers import Workers
 
 _WORTHWHILE = 200

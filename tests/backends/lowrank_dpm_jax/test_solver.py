@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lowrank_dpm.engine.geometry import padded
-from lowrank_dpm.training.cascade import proximal
+from lowrank_dpm.training.cascade.low_rank import proximal
 from tests.engines import (
     ORACLE,
 )

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from lowrank_dpm.support.arrays import to_host
-from lowrank_dpm.training.cascade import proximal
+from lowrank_dpm.training.cascade.low_rank import proximal
 from tests.engines import (
     ORACLE,
 )

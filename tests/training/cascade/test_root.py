@@ -5,9 +5,9 @@ from numpy.testing import assert_allclose
 import lowrank_dpm as dpm
 from lowrank_dpm.engine.features.projection import PLANE_SCALES
 from lowrank_dpm.model import Features
-from lowrank_dpm.training.cascade import root as roots
-from lowrank_dpm.training.cascade.basis import fit_basis, mirrored_cascade, shared_basis
 from lowrank_dpm.training.cascade.builder import _learn, order_parts
+from lowrank_dpm.training.cascade.low_rank import root as roots
+from lowrank_dpm.training.cascade.low_rank.basis import fit_basis, mirrored_cascade, shared_basis
 from lowrank_dpm.training.cascade.samples import PairSamples
 from lowrank_dpm.training.mirroring import find_mirror_pairs
 from tests.engines import (

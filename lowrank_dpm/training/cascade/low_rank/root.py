@@ -10,7 +10,7 @@ from lowrank_dpm.engine.features.projection import PLANE_SCALES
 from lowrank_dpm.engine.geometry import padded
 from lowrank_dpm.model import PLANES, Component, ComponentCascade, on_padding
 from lowrank_dpm.model.cascade import open_stages
-from lowrank_dpm.training.cascade import proximal
+from lowrank_dpm.training.cascade.low_rank import proximal
 
 FEWEST_POSITIVES = 300
 """With fewer, the original root cut to the rank prunes better than a learned one."""

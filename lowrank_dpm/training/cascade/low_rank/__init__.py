@@ -1,0 +1,1 @@
+"""The low-rank root: the planes that it reads, and the solver that learns it."""
