@@ -1,23 +1,23 @@
 """The detector. `Detector.detect` shows the five steps from an image to its objects."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import groupby
-from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from array_api_compat import is_array_api_obj
-from PIL import Image
-
 from lowrank_dpm.backend import Backend, get_backend
 from lowrank_dpm.boxes import Detections
-from lowrank_dpm.detector.many import Pending, in_batches, on_threads
+from lowrank_dpm.detector.many import (
+    Pending,
+    check_several,
+    in_batches,
+    on_threads,
+    paired_with_frames,
+)
 from lowrank_dpm.detector.monochrome import is_monochrome
 from lowrank_dpm.detector.thorough import CUT_TOWARDS_FLOOR, ThoroughSearch
 from lowrank_dpm.detector.variant import Variant
@@ -28,12 +28,9 @@ from lowrank_dpm.model import Model
 from lowrank_dpm.model.loading import ModelSource, load_models
 from lowrank_dpm.model.model_set import with_labels
 from lowrank_dpm.parallel.executors import map_shared
-from lowrank_dpm.parallel.threads import noting
 from lowrank_dpm.support.arrays import Array, to_host
 from lowrank_dpm.support.checks import check_number
 from lowrank_dpm.support.errors import InputError, MissingExtraError
-
-_MOST_CHANNELS = 4
 
 
 class Detector:
@@ -112,7 +109,7 @@ class Detector:
             options.search_for(model.for_grey())
         self._usual = Variant(backend, models, options)
         self.searches = tuple(search.value for search in self._usual.engine.searches)
-        self._zoom, self._in_batches = self._usual.zoom, backend.works_in_batches
+        self._enlargement, self._in_batches = self._usual.enlargement, backend.works_in_batches
 
     @classmethod
     def _of(cls, models: Sequence[Model], backend: Backend, options: SearchOptions) -> Self:
@@ -205,7 +202,7 @@ class Detector:
         """
         if at_once:
             return ((frame, self.detect(frame.pixels)) for frame in frames)
-        return _paired(frames, partial(self.detect_many, executor=executor))
+        return paired_with_frames(frames, partial(self.detect_many, executor=executor))
 
     def pyramid(self, image: ImageSource) -> list[Array]:
         """The HOG levels that `detect` searches, by falling image size and rising cell size."""
@@ -227,7 +224,7 @@ class Detector:
 
         if in_batch:
             return in_batches(map(pending, images), self._variant_for, threads)
-        return on_threads(map(pending, images), self.detect, threads, self._zoom)
+        return on_threads(map(pending, images), self.detect, threads, self._enlargement)
 
     def _sendable(self, image: ImageSource) -> Path | Array | Exception:
         if isinstance(image, str | PathLike):
@@ -246,7 +243,7 @@ class Detector:
             return error
 
     def _check_size(self, name: str, rows: int, columns: int) -> None:
-        if rows * columns * self._usual.zoom**2 <= MAX_PIXELS:
+        if rows * columns * self._usual.enlargement**2 <= MAX_PIXELS:
             return
         size, limit = (
             f"{name}: {columns}x{rows} pixels",
@@ -257,7 +254,7 @@ class Detector:
         room = math.sqrt(MAX_PIXELS / (rows * columns))
         fitting = max(scanner.min_size_for(room) for scanner in self._usual.engine.scanners)
         raise ImageError(
-            f"{size}, enlarged {self._usual.zoom:.1f} times, is over {limit}; "
+            f"{size}, enlarged {self._usual.enlargement:.1f} times, is over {limit}; "
             f"the smallest min_size that fits is {fitting}"
         )
 
@@ -276,7 +273,7 @@ class HidingDetector(Detector):
         self._close = _ViewDetector._of(finer, backend, lowest)
         self.searches = self._close.searches
         self._search = ThoroughSearch(super().detect, self._close.detect, models, options, backend)
-        self.options, self._zoom, self._in_batches = options, self._close._zoom, False
+        self.options, self._enlargement, self._in_batches = options, self._close._enlargement, False
 
     def detect(self, image: ImageSource) -> Detections:
         return self._search(to_host(self._read(image)))[0]
@@ -284,19 +281,11 @@ class HidingDetector(Detector):
     def detect_frames(
         self, frames: Iterable[Frame], *, executor: Executor | None = None, at_once: bool = False
     ) -> Iterator[tuple[Frame, Detections]]:
-        """A camera seldom turns, so only the first of a run of frames is searched at every turn."""
         if executor is not None and not at_once:
-            yield from super().detect_frames(frames, executor=executor)
-            return
-        threads, earlier = 1 if at_once else self._usual.engine.threads, set[int]()
-        for run in map(itemgetter(1), groupby(frames, _run_of)):
-            first = next(run)
-            found, turns = self._search(self._read(first.pixels))
-            yield first, found
-            detect, earlier = partial(self._search.in_turns, sorted(turns | earlier)), turns
-            yield from _paired(
-                run, partial(on_threads, detect=detect, threads=threads, zoom=self._zoom)
-            )
+            return super().detect_frames(frames, executor=executor)
+        threads = 1 if at_once else self._usual.engine.threads
+        many = partial(on_threads, threads=threads, enlargement=self._enlargement)
+        return self._search.in_frames(frames, self._read, many)
 
     def pyramid(self, image: ImageSource) -> list[Array]:
         return self._close.pyramid(self._read(image))
@@ -312,34 +301,6 @@ class _ViewDetector(Detector):
     def _read(self, image: ImageSource) -> Array:
         """A view is made from an image that has been checked."""
         return image
-
-
-def _run_of(frame: Frame) -> tuple[float, int]:
-    """Runs are shorter than the time for which `blur_video` holds a box. A page is a run."""
-    return (0, frame.number) if frame.time is None else (frame.time // 0.4, frame.number // 25)
-
-
-def _paired(
-    frames: Iterable[Frame], detect_many: Callable[[Iterable[Array]], Iterator[Any]]
-) -> Iterator[tuple[Frame, Detections]]:
-    waiting = deque[Frame]()
-    results = detect_many(frame.pixels for frame in noting(frames, waiting))
-    return ((waiting.popleft(), found) for found in results)
-
-
-def check_several(images: Any, caller: str) -> None:
-    """One image could be iterated too, and each of its rows taken for an image."""
-    if is_array_api_obj(images):
-        # Three axes are a stack of grey images only if the last cannot be colour channels.
-        shape = tuple(images.shape)
-        if len(shape) > 3 or (len(shape) == 3 and shape[2] > _MOST_CHANNELS):
-            return
-        given = f"an array of shape {shape} is one"
-    elif isinstance(images, bytes | Image.Image) or not isinstance(images, Iterable):
-        given = f"was given one {type(images).__name__}"
-    else:
-        return
-    raise InputError(f"{caller} takes several images, but {given}: give a list, such as [image]")
 
 
 def hog(image: ImageSource, cell_size: int = 8, backend: str | Backend = "numpy") -> Array:

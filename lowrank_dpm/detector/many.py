@@ -4,12 +4,17 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+from array_api_compat import is_array_api_obj
+from PIL import Image
 
 from lowrank_dpm.boxes import Detections
 from lowrank_dpm.detector.variant import Variant
+from lowrank_dpm.images import Frame
 from lowrank_dpm.parallel.threads import map_ahead, noting
 from lowrank_dpm.support.arrays import Array
+from lowrank_dpm.support.errors import InputError
 
 Pending: TypeAlias = Array | Exception | Callable[[], Array | Exception]
 """An image's pixels, or the error of reading it, or a function that decodes it and gives either."""
@@ -17,17 +22,46 @@ Pending: TypeAlias = Array | Exception | Callable[[], Array | Exception]
 _SMALL_IMAGE = 1_500_000
 """Images up to this many pixels get a thread each. Larger ones take turns on all the threads, so
 that memory does not multiply."""
+_MOST_CHANNELS = 4
+
+
+def check_several(images: Any, caller: str) -> None:
+    """One image could be iterated too, and each of its rows taken for an image."""
+    if is_array_api_obj(images):
+        # Three axes are a stack of grey images only if the last cannot be colour channels.
+        shape = tuple(images.shape)
+        if len(shape) > 3 or (len(shape) == 3 and shape[2] > _MOST_CHANNELS):
+            return
+        given = f"an array of shape {shape} is one"
+    elif isinstance(images, bytes | Image.Image) or not isinstance(images, Iterable):
+        given = f"was given one {type(images).__name__}"
+    else:
+        return
+    raise InputError(f"{caller} takes several images, but {given}: give a list, such as [image]")
+
+
+def paired_with_frames(
+    frames: Iterable[Frame], detect_many: Callable[[Iterable[Array]], Iterator[Any]]
+) -> Iterator[tuple[Frame, Detections]]:
+    waiting = deque[Frame]()
+    results = detect_many(frame.pixels for frame in noting(frames, waiting))
+    return ((waiting.popleft(), found) for found in results)
 
 
 def on_threads(
-    images: Iterable[Pending], detect: Callable[[Array], Detections], threads: int, zoom: float
+    images: Iterable[Pending],
+    detect: Callable[[Array], Detections],
+    threads: int,
+    enlargement: float,
 ) -> Iterator[Detections | Exception]:
-    """`zoom` is the factor by which the search enlarges the images."""
-
     def start(image: Pending) -> Detections | Array | Exception:
         if isinstance(pixels := _decoded(image), Exception):
             return pixels
-        return detect(pixels) if math.prod(pixels.shape[:2]) * zoom**2 <= _SMALL_IMAGE else pixels
+        return (
+            detect(pixels)
+            if math.prod(pixels.shape[:2]) * enlargement**2 <= _SMALL_IMAGE
+            else pixels
+        )
 
     for done in map_ahead(start, images, threads):
         yield done if isinstance(done, Detections | Exception) else detect(done)

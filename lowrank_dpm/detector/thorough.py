@@ -5,16 +5,20 @@ once the image is mirrored at that edge.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 from PIL import Image
 
 from lowrank_dpm.backend import Backend
 from lowrank_dpm.boxes import Detections, clip, side_lengths, turned_boxes
+from lowrank_dpm.detector.many import paired_with_frames
 from lowrank_dpm.engine import SearchOptions
+from lowrank_dpm.images import Frame
 from lowrank_dpm.model import Model
 
 _MARGIN = 0.9
@@ -82,7 +86,24 @@ class ThoroughSearch:
         ]
         return self._result(kept), {turn for turn in (1, 2, 3) if leads[turn] > _LIKELY}
 
-    def in_turns(self, turns: Collection[int], pixels: np.ndarray) -> Detections:
+    def in_frames(
+        self, frames: Iterable[Frame], read: Callable[[np.ndarray], np.ndarray], many: Callable
+    ) -> Iterator[tuple[Frame, Detections]]:
+        """A camera seldom turns, so only the first of a run of frames is searched at every turn.
+
+        Args:
+            read: Checks a frame's pixels.
+            many: Maps its keyword `detect` over the pixels of the other frames.
+        """
+        earlier = set[int]()
+        for run in map(itemgetter(1), groupby(frames, _run_of)):
+            first = next(run)
+            found, turns = self(read(first.pixels))
+            yield first, found
+            detect, earlier = partial(self._in_turns, sorted(turns | earlier)), turns
+            yield from paired_with_frames(run, partial(many, detect=detect))
+
+    def _in_turns(self, turns: Collection[int], pixels: np.ndarray) -> Detections:
         """The objects that are upright, or would be after one of these numbers of quarter turns."""
         return self._result([self._in_turn(pixels, k, self._with_cut_objects) for k in (0, *turns)])
 
@@ -105,9 +126,9 @@ class ThoroughSearch:
     def _with_cut_objects(self, pixels: np.ndarray) -> Detections:
         small = max(self._margin / _MARGIN, _SMALL * math.sqrt(pixels.shape[0] * pixels.shape[1]))
         views = []
-        for zoom, reduced in self._reductions(pixels):
+        for factor, reduced in self._reductions(pixels):
             padded = np.pad(reduced, [(self._margin,) * 2] * 2 + [(0, 0)], "symmetric")
-            found = self._close(padded).moved(partial(self._unpadded, zoom))
+            found = self._close(padded).moved(partial(self._unpadded, factor))
             clipped, wanted = clip(found.boxes, pixels.shape)
             sides = side_lengths(found.boxes)[:, :2]
             shares = side_lengths(clipped)[:, :2] / sides
@@ -118,23 +139,26 @@ class ThoroughSearch:
             is_cut = (
                 (inside >= _LEAST_INSIDE) & (inside < _WHOLE) & (self._leads(found) > -allowance)
             )
-            if zoom == 1:
+            if factor == 1:
                 is_over = found.scores > self._whole_thresholds[found.class_ids]
                 wanted &= is_cut | ((inside >= _WHOLE) & is_over)
             else:
-                wanted &= is_cut & (size > 2 * self._margin * zoom / _REDUCTION)
+                wanted &= is_cut & (size > 2 * self._margin * factor / _REDUCTION)
             views.append(replace(found, boxes=clipped.astype(np.float32))[wanted])
         return self._merged(views)
 
-    def _unpadded(self, zoom: int, boxes: np.ndarray) -> np.ndarray:
-        return (boxes - self._margin) * zoom
+    def _unpadded(self, factor: int, boxes: np.ndarray) -> np.ndarray:
+        return (boxes - self._margin) * factor
 
     def _reductions(self, pixels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        zoom = 1
-        yield zoom, pixels
+        factor = 1
+        yield factor, pixels
         while min(pixels.shape[:2]) > 2 * self._margin:
-            zoom, pixels = zoom * _REDUCTION, np.asarray(Image.fromarray(pixels).reduce(_REDUCTION))
-            yield zoom, pixels
+            factor, pixels = (
+                factor * _REDUCTION,
+                np.asarray(Image.fromarray(pixels).reduce(_REDUCTION)),
+            )
+            yield factor, pixels
 
     def _merged(self, views: Sequence[Detections]) -> Detections:
         found = Detections.joined(views)
@@ -143,3 +167,8 @@ class ThoroughSearch:
             rows = np.flatnonzero(found.class_ids == index)
             keep[rows[self._nms(found.boxes[rows].astype(float), _REPEAT)[0]]] = True
         return found[keep]
+
+
+def _run_of(frame: Frame) -> tuple[float, int]:
+    """Runs are shorter than the time for which `blur_video` holds a box. A page is a run."""
+    return (0, frame.number) if frame.time is None else (frame.time // 0.4, frame.number // 25)

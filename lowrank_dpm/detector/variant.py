@@ -19,7 +19,7 @@ class Variant:
     Attributes:
         engine: Finds their candidates.
         boxes: Turns candidates into boxes, and applies NMS.
-        zoom: The most that the engine enlarges an image by.
+        enlargement: The most that the engine enlarges an image by.
     """
 
     def __init__(self, backend: Backend, models: Sequence[Model], options: SearchOptions) -> None:
@@ -29,7 +29,7 @@ class Variant:
         self._thresholds = np.array(list(map(options.threshold_for, models)))
         lowest = [self._lowest_score(index, own, options) for index, own in enumerate(models)]
         self.engine = backend.compile(models, options, lowest)
-        self.zoom = max(scanner.enlargement for scanner in self.engine.scanners)
+        self.enlargement = max(scanner.enlargement for scanner in self.engine.scanners)
         self.boxes = backend.box_selector(backend, models)
 
     def stages(self, found: Detections, pixels: Array) -> Detections:

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from lowrank_dpm.datasets import TRAINING_SPLITS, Dataset, Sample, is_dataset, load_dataset
-from lowrank_dpm.detector.detector import check_several
+from lowrank_dpm.detector.many import check_several
 from lowrank_dpm.images import ImageSource, list_images
 from lowrank_dpm.model import Model
 from lowrank_dpm.support.errors import InputError
