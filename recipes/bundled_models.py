@@ -72,6 +72,7 @@ def main() -> None:
     parser.add_argument("--faces", type=Path, help="voc2007-faces.json")
     parser.add_argument("--inria", type=Path, help="the folder INRIAPerson")
     parser.add_argument("--checkpoint", type=Path, help="a folder to resume from")
+    parser.add_argument("--weights", help="a model from this recipe, to calibrate it again")
     parser.add_argument("--threads", type=int)
     parser.add_argument("-o", "--output", type=Path, required=True)
     arguments = parser.parse_args()
@@ -84,8 +85,13 @@ def main() -> None:
     samples += drawn_images(_DRAWN_IMAGES)
     data = dpm.Dataset.from_samples(samples, f"{source}; drawn text, screens and patterns")
     with showing_progress() as progress:
-        settings |= {"checkpoint": arguments.checkpoint, "threads": arguments.threads}
-        dpm.train_many(data, turns=False, progress=progress, **settings).save(arguments.output)
+        work = {"threads": arguments.threads, "progress": progress}
+        if arguments.weights:
+            models = dpm.calibrate(arguments.weights, data, **work)
+        else:
+            settings |= {"checkpoint": arguments.checkpoint, "turns": False}
+            models = dpm.train_many(data, **settings, **work)
+    models.save(arguments.output)
 
 
 if __name__ == "__main__":

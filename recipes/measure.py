@@ -18,10 +18,11 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
-from lowrank_dpm.engine.boxes import clip, suppressors
 
 import lowrank_dpm as dpm
 from asv_bench.comparison.yunet import YuNet
+from lowrank_dpm.boxes import clip
+from lowrank_dpm.boxes.nms import suppressors
 from lowrank_dpm.engine import FAST_SEARCHES
 from lowrank_dpm.evaluation import score_detections
 from recipes.faces import PROFILE_YAW, voc_faces

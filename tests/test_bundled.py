@@ -1,5 +1,7 @@
 """The models and the image that ship in the package."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -13,6 +15,14 @@ from tests.model_files import assert_same
 
 NAMES = ["car", "face", "pedestrian", "person", "voc"]
 ASTRONAUT_FACE = np.array([[172.0, 78, 270, 176]])
+
+
+@pytest.mark.parametrize("recipe", ["bundled_models", "hiding", "measure", "small_sets"])
+def test_the_recipes_of_the_manual_start(recipe, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", [recipe, "--help"])
+    with pytest.raises(SystemExit):
+        import_module(f"recipes.{recipe}").main()
+    assert "usage:" in capsys.readouterr().out
 
 
 def test_every_bundled_model_has_a_card():

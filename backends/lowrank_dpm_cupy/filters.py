@@ -82,4 +82,5 @@ def _cascade(
         "projected_filters": queue.upload(_grouped(parts.weights, parts.weights.shape[3])),
         "order": queue.upload(cascade.order, np.int32),
         "thresholds": queue.upload(cascade.threshold_table(search)),
+        "refined_thresholds": queue.upload(cascade.threshold_table(Search.CASCADE)),
     }, parts.scales

@@ -57,11 +57,8 @@ def on_threads(
     def start(image: Pending) -> Detections | Array | Exception:
         if isinstance(pixels := _decoded(image), Exception):
             return pixels
-        return (
-            detect(pixels)
-            if math.prod(pixels.shape[:2]) * enlargement**2 <= _SMALL_IMAGE
-            else pixels
-        )
+        is_small = math.prod(pixels.shape[:2]) * enlargement**2 <= _SMALL_IMAGE
+        return detect(pixels) if is_small else pixels
 
     for done in map_ahead(start, images, threads):
         yield done if isinstance(done, Detections | Exception) else detect(done)

@@ -27,10 +27,16 @@ _PALE, _FLAT_SHARE = 450, 0.45
 """A pale surface has channels that sum to over the first, and fills the second share or more."""
 _HUE_SPREAD = np.radians(45)
 """A tint turns by up to this much where one of its channels saturates."""
+_GRID, _QUICK_NOISE, _QUICK_SHARE = 12, 0.4, 0.1
+"""The quick look takes so many pixels a side. It sees colour if tints jump by this share of the
+strongest tint at that share of the pixels."""
+_BRIGHTNESS_AND_TINT = np.array([[1, 1, 1], [1, 0, -1]])
 
 
 def is_monochrome(pixels: Array) -> bool:
     """It looks at a sample of the pixels, so it takes the same short time on any image."""
+    if _is_plainly_coloured(pixels):
+        return False
     red, green, blue = _samples(pixels)
     order = np.argsort(brightness := red + green + blue)
     # A tint is a complex number, whose angle is its hue.
@@ -53,6 +59,16 @@ def is_monochrome(pixels: Array) -> bool:
     turn = np.abs(np.angle(expected * expected.sum().conj()))
     is_off |= (turn > _HUE_SPREAD) & (strength > 1.5 * _CODEC_NOISE)
     return bool(np.count_nonzero(is_off) <= _OVERLAY_SHARE * _SAMPLES)
+
+
+def _is_plainly_coloured(pixels: Array) -> bool:
+    """A quick look that settles most photos: many pixels of like brightness differ in tint."""
+    down, across = (side // (_GRID + 1) + 1 for side in pixels.shape[:2])
+    grid = to_host(pixels[down::down, across::across, :]).reshape(-1, 3)
+    brightness, tint = _BRIGHTNESS_AND_TINT @ grid.T
+    tint = tint[brightness.argsort()]
+    allowed = _CODEC_NOISE + _QUICK_NOISE * abs(tint).max(initial=0)
+    return bool(np.count_nonzero(abs(tint[1:] - tint[:-1]) > allowed) > _QUICK_SHARE * _GRID**2)
 
 
 def _samples(pixels: Array) -> np.ndarray:

@@ -95,12 +95,16 @@ class ThoroughSearch:
             read: Checks a frame's pixels.
             many: Maps its keyword `detect` over the pixels of the other frames.
         """
+
+        def detect_in(turns: Collection[int], pixels: np.ndarray) -> Detections:
+            return self._in_turns(turns, read(pixels))
+
         earlier = set[int]()
         for run in map(itemgetter(1), groupby(frames, _run_of)):
             first = next(run)
             found, turns = self(read(first.pixels))
             yield first, found
-            detect, earlier = partial(self._in_turns, sorted(turns | earlier)), turns
+            detect, earlier = partial(detect_in, sorted(turns | earlier)), turns
             yield from paired_with_frames(run, partial(many, detect=detect))
 
     def _in_turns(self, turns: Collection[int], pixels: np.ndarray) -> Detections:
@@ -154,10 +158,8 @@ class ThoroughSearch:
         factor = 1
         yield factor, pixels
         while min(pixels.shape[:2]) > 2 * self._margin:
-            factor, pixels = (
-                factor * _REDUCTION,
-                np.asarray(Image.fromarray(pixels).reduce(_REDUCTION)),
-            )
+            factor *= _REDUCTION
+            pixels = np.asarray(Image.fromarray(pixels).reduce(_REDUCTION))
             yield factor, pixels
 
     def _merged(self, views: Sequence[Detections]) -> Detections:

@@ -157,7 +157,7 @@ def _compile(engine: Engine, model: Model, search: Search, threshold: float) -> 
     assert model.cascade is not None and model.cascade.coarse_to_fine is not None
     seeds_over = model.cascade.coarse_to_fine.seed_threshold(threshold)
     lower, higher = sorted((threshold, seeds_over))
-    tuned = replace(model, cascade=model.cascade.for_score(lower))
+    tuned = replace(model, cascade=model.cascade.for_threshold(threshold))
     first = ModelSearch(engine.cascade_search(tuned, Search.NEIGHBORHOOD), lower)
     # The second round has no rule that reads neighbours, so what it finds in a region is what a
     # search of the whole scale would find there.

@@ -1,8 +1,11 @@
 """What calibration adds to a model: low-rank roots, part orders and pruning thresholds."""
 
+import math
+from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -56,12 +59,15 @@ class CascadeStage(Frozen):
         part: The index of the part; None for the root.
         thresholds: By the names of a search and of a rule. A rule with none is not applied.
         by_score: For coarse-to-fine search, a rule's threshold at each of `CoarseToFine.scores`.
+        for_seeds: The same for its first round, which need only keep one seed near each object.
+            Here the score is the detector's threshold. Without them, that round uses `by_score`.
     """
 
     name: str
     part: int | None = None
     thresholds: dict[str, dict[str, float]] = field(default_factory=dict)
     by_score: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    for_seeds: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_known("the stage", [self.name], _STAGES)
@@ -69,17 +75,24 @@ class CascadeStage(Frozen):
         checked: dict[str, dict[str, float]] = {}
         for search, rules in dict(self.thresholds).items():
             check_known("the rule", rules, _RULES)
-            values = np.array([rules.get(name, -np.inf) for name in _RULES], np.float32).tolist()
-            if np.isnan(values).any():
+            names = [name for name in _RULES if name in rules]
+            values = array("f", [rules[name] for name in names])
+            if any(map(math.isnan, values)):
                 raise InputError(f"a threshold of {search} is not a number")
-            if used := {name: v for name, v in zip(_RULES, values, strict=True) if v > -np.inf}:
+            if used := {name: v for name, v in zip(names, values, strict=True) if v > -math.inf}:
                 checked[search] = used
         self._set("thresholds", checked)
-        check_known("the rule", self.by_score, _RULES)
-        by_score = {name: np.array(row, np.float32) for name, row in self.by_score.items()}
-        if not all(row.ndim == 1 and np.isfinite(row).all() for row in by_score.values()):
-            raise InputError(f"by_score is {self.by_score}, expected lists of finite numbers")
-        self._set("by_score", {name: tuple(row.tolist()) for name, row in by_score.items()})
+        for table in ("by_score", "for_seeds"):
+            check_known("the rule", given := getattr(self, table), _RULES)
+            rows = {name: tuple(array("f", row)) for name, row in given.items()}
+            if not all(all(map(math.isfinite, row)) for row in rows.values()):
+                raise InputError(f"{table} is {given}, expected lists of finite numbers")
+            self._set(table, rows)
+
+    @property
+    def interpolated(self) -> list[tuple[float, ...]]:
+        """All its lists of thresholds by score."""
+        return [*self.by_score.values(), *self.for_seeds.values()]
 
     def rules(self, search: str) -> dict[Rule, float]:
         """A search's thresholds, in the order in which the rules are tried."""
@@ -128,7 +141,7 @@ class ComponentCascade(Frozen):
         exact = [("full_root", None), *(("full_part", part) for part in order)]
         if sorted(order) != list(range(len(order))) or listed != approximate + exact:
             raise InputError(f"the stages are {listed}, expected each filter once in each form")
-        if self.stages[-1].thresholds or self.stages[-1].by_score:
+        if self.stages[-1].thresholds or self.stages[-1].interpolated:
             raise InputError("the last stage has thresholds, but only the detector's own applies")
 
     @property
@@ -138,16 +151,22 @@ class ComponentCascade(Frozen):
 
     def threshold_table(self, search: str) -> np.ndarray:
         """float32 (stages but the last, rules), with minus infinity where a rule is not applied."""
-        rules = [stage.rules(search) for stage in self.stages[:-1]]
-        return np.array([[each.get(rule, -np.inf) for rule in Rule] for each in rules], np.float32)
+        rules = [stage.thresholds.get(search, {}) for stage in self.stages[:-1]]
+        return np.array([[own.get(name, -np.inf) for name in _RULES] for own in rules], np.float32)
 
-    def with_thresholds_by_score(self, tables: np.ndarray) -> "ComponentCascade":
-        """A copy with a `threshold_table` for each score. A rule must apply at all, or is off."""
+    def with_thresholds_by_score(self, **tables: np.ndarray) -> "ComponentCascade":
+        """A copy with a `threshold_table` for each score, as its `by_score` or its `for_seeds`.
+
+        A rule must apply at all the scores, or is off.
+        """
         stages = list(self.stages)
-        for index, by_rule in enumerate(tables.transpose(1, 2, 0)):
-            rows = zip(_RULES, by_rule, strict=True)
-            by_score = {name: tuple(row) for name, row in rows if np.isfinite(row).all()}
-            stages[index] = replace(stages[index], by_score=by_score)
+        for table, values in tables.items():
+            for index, by_rule in enumerate(values.transpose(1, 2, 0)):
+                rows = zip(_RULES, by_rule, strict=True)
+                own: Any = {
+                    table: {name: tuple(row) for name, row in rows if np.isfinite(row).all()}
+                }
+                stages[index] = replace(stages[index], **own)
         return replace(self, stages=tuple(stages))
 
     def with_thresholds(self, tables: Mapping[str, np.ndarray]) -> "ComponentCascade":
@@ -219,23 +238,31 @@ class Cascade(Frozen):
             raise InputError("the columns of basis are not orthonormal")
         wanted = len(self.coarse_to_fine.scores) if self.coarse_to_fine else None
         stages = (stage for component in self.components for stage in component.stages)
-        if any(len(row) != wanted for stage in stages for row in stage.by_score.values()):
+        if any(len(row) != wanted for stage in stages for row in stage.interpolated):
             raise InputError("a stage's by_score does not have a threshold for each of the scores")
 
-    def for_score(self, score: float) -> "Cascade":
-        """A copy whose "cascade" and "neighborhood" are to keep only what ends over this score."""
+    def for_threshold(self, threshold: float) -> "Cascade":
+        """A copy for the coarse-to-fine search at this threshold.
+
+        Its "neighborhood" is the first round, and its "cascade" the second.
+        """
         assert self.coarse_to_fine is not None
         scores, components = self.coarse_to_fine.scores, []
+        lower = min(threshold, self.coarse_to_fine.seed_threshold(threshold))
+        # Under the lowest seed nothing is refined, so there the first round must find it all.
+        only_seeds = threshold > self.coarse_to_fine.lowest_seed
+
+        def at(score: float, rows: dict[str, tuple[float, ...]]) -> dict[str, float]:
+            return {name: float(np.interp(score, scores, row)) for name, row in rows.items()}
+
         for component in self.components:
-            stages = []
+            stages, has_own = [], only_seeds and any(stage.for_seeds for stage in component.stages)
             for stage in component.stages:
-                rules = {
-                    n: float(np.interp(score, scores, row)) for n, row in stage.by_score.items()
-                }
-                own = dict(item for item in rules.items() if item[0] in _OWN_SCORE_RULES)
-                stages.append(
-                    CascadeStage(stage.name, stage.part, {"cascade": own, "neighborhood": rules})
-                )
+                rules = at(lower, stage.by_score)
+                second = {name: rules[name] for name in rules.keys() & _OWN_SCORE_RULES}
+                first = at(threshold, stage.for_seeds) if has_own else rules
+                own = {"neighborhood": first, "cascade": second}
+                stages.append(CascadeStage(stage.name, stage.part, own))
             components.append(replace(component, stages=tuple(stages)))
         return replace(self, components=tuple(components), coarse_to_fine=None)
 

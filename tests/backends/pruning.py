@@ -65,12 +65,19 @@ def _thresholds(model, scan, component, scores_by_stage, rules):
     return thresholds
 
 
-def with_coarse_to_fine(model, lowest_seed, seed_margin=0.25):
-    """Its thresholds are those of "neighborhood" up to a score of 0; at 1, scores need 0.1 more."""
+def with_coarse_to_fine(model, lowest_seed, seed_margin=0.25, for_seeds=True):
+    """Its thresholds are those of "neighborhood" up to a score of 0; at 1, scores need 0.1 more.
+
+    If the first round has thresholds of its own, the second's are lower.
+    """
     rise = np.multiply.outer([[0], [0.1]], np.arange(len(Rule)) == Rule.HYPOTHESIS)
+    lower = 0.0625 * for_seeds * (np.arange(len(Rule)) == Rule.HYPOTHESIS)
     components = [
-        each.with_thresholds_by_score(each.threshold_table("neighborhood") + rise)
+        each.with_thresholds_by_score(
+            by_score=table + rise - lower, **({"for_seeds": table + rise} if for_seeds else {})
+        )
         for each in model.cascade.components
+        for table in [each.threshold_table("neighborhood")]
     ]
     plan = CoarseToFine((0, 1), seed_margin, lowest_seed)
     cascade = replace(model.cascade, components=components, coarse_to_fine=plan)

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 from lowrank_dpm.engine import Candidates, SearchResult, coarse_to_fine
 from lowrank_dpm.engine.geometry import Scanner, scan
+from lowrank_dpm.model import Rule
 from tests.backends.pruning import with_coarse_to_fine, with_pruning_cascade
 from tests.backends.test_agreement import assert_agree, detector
 from tests.engines import ORACLE, PORTABLE, lay_out
@@ -20,9 +21,9 @@ LOWEST_SEED = -0.85
 
 
 @cache
-def model():
-    plain = random_model(parts=(3, 2), levels_per_octave=10)
-    return with_coarse_to_fine(with_pruning_cascade(plain, IMAGE), LOWEST_SEED)
+def model(for_seeds=True):
+    pruning = with_pruning_cascade(random_model(parts=(3, 2), levels_per_octave=10), IMAGE)
+    return with_coarse_to_fine(pruning, LOWEST_SEED, for_seeds=for_seeds)
 
 
 def nearest_cells(hypothesis, step, component):
@@ -46,7 +47,7 @@ def expected(threshold):
     """The detections, and how many candidates were seeds, were refined, and were passed over."""
     seeds_over = max(threshold - 0.25, LOWEST_SEED)
     lower, higher = sorted((threshold, seeds_over))
-    tuned = replace(model(), cascade=model().cascade.for_score(lower))
+    tuned = replace(model(), cascade=model().cascade.for_threshold(threshold))
     plan, whole = lay_out(model(), IMAGE.shape[:2])
     pyramid = PORTABLE.build_pyramid(IMAGE, plan)
     coarse = PORTABLE.cascade_search(tuned, "neighborhood")(pyramid, whole, lower)[0]
@@ -78,6 +79,19 @@ def test_it_finds_what_the_coarse_scales_hold_and_what_their_seeds_point_to(back
     assert counts[1] > 0
     search = detector(backend, "auto", model(), threshold=threshold, overlap=1)
     assert_agree(search.detect(IMAGE), wanted)
+
+
+@pytest.mark.parametrize(
+    ("for_seeds", "threshold", "first", "second"),
+    [(True, 0.5, 0.05, 0.025 - 0.0625), (False, 0.5, 0.025, 0.025), (True, -0.9, -0.0625, -0.0625)],
+    ids=["own thresholds", "a released model", "under the lowest seed"],
+)
+def test_each_round_takes_its_thresholds(for_seeds, threshold, first, second):
+    cascade = model(for_seeds).cascade
+    base = cascade.components[0].threshold_table("neighborhood")[:, Rule.HYPOTHESIS]
+    tables = cascade.for_threshold(threshold).components[0].threshold_table
+    for search, rise in (("neighborhood", first), ("cascade", second)):
+        assert tables(search)[:, Rule.HYPOTHESIS] == pytest.approx(base + rise, abs=1e-6)
 
 
 def test_survivors_are_those_of_the_coarse_scales(tuned):

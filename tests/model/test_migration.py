@@ -69,7 +69,9 @@ def test_released_models_of_format_2(shared, name, tmp_path):
     (models := dpm.load_models(path)).save(tmp_path / "again.npz")
     with np.load(path) as old, np.load(tmp_path / "again.npz") as new:
         assert sorted(old) == sorted(new)
-        assert all(np.array_equal(old[member], new[member]) for member in old)
+        assert all(np.array_equal(old[member], new[member]) for member in {*old} - {"header"})
+    for one, again in zip(models, dpm.load_models(tmp_path / "again.npz"), strict=True):
+        assert_same(again, one)
     for run in json.loads((shared / "models/format2/expected.json").read_text())[name]:
         detector = dpm.Detector(models, search="exact", threshold=run["threshold"])
         with Image.open(shared / run["image"]) as image:

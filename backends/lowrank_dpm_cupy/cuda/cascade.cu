@@ -156,7 +156,7 @@ extern "C" __global__ void add_projected_part(const Search* searches, int stage)
 
     const int part = at.component.order[stage - 1];
     const float score = turn.before[at.number];
-    const float slack = score - at.component.thresholds[(stage - 1) * RULES + DEFORMATION];
+    const float slack = score - thresholds_after(at, stage - 1)[DEFORMATION];
     const float term = place_projected(MovingPart(turn.search, at, part), slack).term;
     if (term == -infinity()) return turn.prune(stage, DEFORMATION);
     projected_term(turn.search, at, 1 + part) = term;

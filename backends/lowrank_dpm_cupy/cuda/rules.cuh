@@ -2,6 +2,11 @@
 
 #include "hypotheses.cuh"
 
+__device__ inline const float* thresholds_after(const Hypothesis& at, int stage) {
+    const Component& own = at.component;
+    return (at.job.is_refined ? own.refined_thresholds : own.thresholds) + stage * RULES;
+}
+
 struct Extremes {
     float lowest, highest;
 };
@@ -58,10 +63,9 @@ struct Surroundings {
 
     // The first rule that prunes the hypothesis after this stage, or PASSED.
     __device__ int verdict(int stage) const {
-        const float* thresholds = at.component.thresholds + stage * RULES;
-        const int rules = at.job.is_refined ? HYPOTHESIS + 1 : RULES;
+        const float* thresholds = thresholds_after(at, stage);
 #pragma unroll 1
-        for (int rule = 0; rule < rules; ++rule) {
+        for (int rule = 0; rule < RULES; ++rule) {
             if (rule == DEFORMATION || thresholds[rule] == -infinity()) continue;
             if (!(statistic(rule) >= thresholds[rule])) return rule;
         }

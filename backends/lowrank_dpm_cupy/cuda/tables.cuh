@@ -63,7 +63,8 @@ struct Component {
     float root_scale, root_bias;
     const int2* projected_filters;  // [groups][part columns][part rows][GROUP]
     const int* order;
-    const float* thresholds;  // [stages - 1][RULES]
+    const float* thresholds;          // [stages - 1][RULES]
+    const float* refined_thresholds;  // the same for the second round of coarse-to-fine
 };
 
 // One component at one scale. A run is RUN positions below one another.

@@ -17,7 +17,12 @@ from lowrank_dpm.training.cascade.low_rank import root as roots
 from lowrank_dpm.training.cascade.low_rank.basis import mirrored_cascade
 from lowrank_dpm.training.cascade.samples import ImageSamples, PairSamples, Peaks, Sampler
 from lowrank_dpm.training.cascade.thresholds import CROWDED_MARGIN, Traces
-from lowrank_dpm.training.cascade.tracing import at_random, rule_statistics, stage_terms
+from lowrank_dpm.training.cascade.tracing import (
+    at_random,
+    rule_statistics,
+    seed_statistics,
+    stage_terms,
+)
 from lowrank_dpm.training.mirroring import MirrorPair, find_mirror_pairs
 from lowrank_dpm.training.workers import Workers
 
@@ -163,9 +168,9 @@ def _best_peaks(
         lowest = scores[-_MOST_SAMPLES] if len(scores) > _MOST_SAMPLES else -np.inf
         for kept, found in zip(best, samples, strict=True):
             for index in pair:
-                at, own_scores, labelled = found.peaks[index]
-                keep = (own_scores >= min(lowest, floor + CROWDED_MARGIN)) | labelled
-                kept[index] = Peaks(at.where(keep), own_scores[keep], labelled[keep])
+                own = found.peaks[index]
+                is_strong = own.scores >= min(lowest, floor + CROWDED_MARGIN)
+                kept[index] = own.where(is_strong | own.labelled)
     return best
 
 
@@ -219,6 +224,11 @@ def _learn(
 def _measure(engine: Engine, item: tuple[Sample, dict[int, Peaks]]) -> dict[int, Traces]:
     [image] = engine.prepare(read_shrunk(item[0], engine.models[0])[0])
     return {
-        index: Traces(scores, labelled, rule_statistics(image, index, at))
-        for index, (at, scores, labelled) in item[1].items()
+        index: Traces(
+            scores,
+            labelled,
+            rule_statistics(image, index, at),
+            seed_statistics(image, index, seeds),
+        )
+        for index, (at, scores, labelled, seeds) in item[1].items()
     }

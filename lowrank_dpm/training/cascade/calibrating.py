@@ -9,7 +9,7 @@ import numpy as np
 
 from lowrank_dpm.datasets import Dataset, Sample
 from lowrank_dpm.engine import Search
-from lowrank_dpm.model import ComponentCascade, GreyWeights, Model, Rule
+from lowrank_dpm.model import GreyWeights, Model, Rule
 from lowrank_dpm.support.checks import as_dict
 from lowrank_dpm.training.cascade.builder import CascadeBuilder, TracedPair
 from lowrank_dpm.training.cascade.check import (
@@ -167,9 +167,10 @@ def with_thresholds(
     own = settings._replace(budget_share=coarse_to_fine_share)
     plan = plan_refinement(scores, len(builder.images), own)
     tables = (thresholds_by_score(pair.traces, own, plan.scores) for pair in pairs)
-    return builder.assemble(
-        list(map(ComponentCascade.with_thresholds_by_score, cascades, tables)), plan
-    )
+    cascades = [
+        each.with_thresholds_by_score(**own) for each, own in zip(cascades, tables, strict=True)
+    ]
+    return builder.assemble(cascades, plan)
 
 
 def _among_best_scales(pairs: Sequence[TracedPair], settings: ThresholdSettings) -> dict[str, int]:
@@ -181,7 +182,7 @@ def _among_best_scales(pairs: Sequence[TracedPair], settings: ThresholdSettings)
                 min(settings.tau, statistics.shape[1] // 2),
                 Rule.SCALE,
             ]
-            for scores, labelled, statistics in (each.traces for each in pairs)
+            for scores, labelled, statistics, _ in (each.traces for each in pairs)
         ]
     )
     return {"count": int((ranks <= settings.k).sum()), "of": len(ranks)}

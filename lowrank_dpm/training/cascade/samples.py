@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.boxes import MIN_OVERLAP, best_overlaps
+from lowrank_dpm.boxes import MIN_OVERLAP, best_overlaps, iou
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.engine import Candidates, Engine, PreparedImage
+from lowrank_dpm.engine.coarse_to_fine import coarse_steps
 from lowrank_dpm.engine.features.projection import project
-from lowrank_dpm.engine.geometry import Hypotheses, anchor_positions
+from lowrank_dpm.engine.geometry import Hypotheses, Scan, anchor_positions
 from lowrank_dpm.model import PADDING_CELL
+from lowrank_dpm.training.cascade.coarse_to_fine import SEED_GAP
 from lowrank_dpm.training.cascade.images import read_shrunk
 from lowrank_dpm.training.cascade.thresholds import CROWDED_MARGIN
 from lowrank_dpm.training.cascade.tracing import at_random, stage_terms
@@ -26,6 +28,7 @@ _POSITIVES, _NEGATIVES = 14000, 12000
 """Windows per pair, over all images."""
 _MOST_POSITIVES_PER_IMAGE = 100
 _CLEAR_OVERLAP = 0.7
+_MOST_SEEDS, _SEED_OVERLAP = 6, 0.6
 
 
 class Peaks(NamedTuple):
@@ -35,6 +38,12 @@ class Peaks(NamedTuple):
     scores: np.ndarray
     labelled: np.ndarray
     """Which of them are the best detection of an annotated object."""
+    seeds: np.ndarray
+    """(peaks, `_MOST_SEEDS`, 3): the scale, row and column of the hypotheses at the coarse scales
+    that could lead to each. The scale is -1 where there are fewer."""
+
+    def where(self, keep: np.ndarray) -> "Peaks":
+        return Peaks(self.hypotheses.where(keep), *(values[keep] for values in self[1:]))
 
 
 class PairSamples(NamedTuple):
@@ -111,10 +120,12 @@ class Sampler:
             rows = rows[np.lexsort((found.columns[rows], found.rows[rows], found.steps[rows]))]
             return rows, found.where(rows).hypotheses(scan)
 
-        samples = []
+        scanner, samples = self.engine.scanners[0], []
+        is_coarse = np.isin(found.steps, coarse_steps(scanner, scanner.steps(image.shape)))
         for index in pair:
             rows, at_peaks = of_component(best, index)
-            peaks[index] = Peaks(at_peaks, found.scores[rows], labelled[rows])
+            seeds = _seeds_of(rows, found, boxes, is_coarse, scan)
+            peaks[index] = Peaks(at_peaks, found.scores[rows], labelled[rows], seeds)
             negatives = at_random(scan, index, -(-_NEGATIVES // (self.images * len(pair))), rng)
             windows = make_boxes.windows(scan.steps[negatives.scales], *negatives[1:], index)
             negatives = negatives.where(best_overlaps(windows, taken)[1] < _CLEAR_OVERLAP)
@@ -138,3 +149,16 @@ class Sampler:
             )
             farthest = max(farthest, int(np.abs(moves).max(initial=0)))
         return farthest
+
+
+def _seeds_of(
+    peaks: np.ndarray, found: Candidates, boxes: np.ndarray, is_coarse: np.ndarray, scan: Scan
+) -> np.ndarray:
+    """`Peaks.seeds` for some rows of the candidates, which are sorted best first."""
+    seeds, coarse = np.full((len(peaks), _MOST_SEEDS, 3), -1), np.flatnonzero(is_coarse)
+    for own, peak in zip(seeds, peaks, strict=True):
+        near = coarse[found.scores[coarse] > found.scores[peak] - SEED_GAP]
+        near = near[found.components[near] == found.components[peak]]
+        near = near[iou(boxes[near], boxes[peak]) >= _SEED_OVERLAP][:_MOST_SEEDS]
+        own[: len(near)] = np.transpose(found.where(near).hypotheses(scan))
+    return seeds

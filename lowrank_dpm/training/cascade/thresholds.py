@@ -33,11 +33,19 @@ _ROUNDING = 1e-4
 
 
 class Traces(NamedTuple):
-    """A mirror pair's detections: exact scores, whether labelled, and (n, stages, rules)."""
+    """A mirror pair's detections.
+
+    Attributes:
+        scores: (n,), exact.
+        labelled: (n,), whether each found an annotated object.
+        statistics: (n, stages, rules).
+        of_seeds: (n, seeds, stages, rules), those of the hypotheses that could lead to each.
+    """
 
     scores: np.ndarray
     labelled: np.ndarray
     statistics: np.ndarray
+    of_seeds: np.ndarray
 
     @staticmethod
     def join(batches: Sequence["Traces"]) -> "Traces":
@@ -60,7 +68,6 @@ BUDGETS: dict[str, Budget] = {
     Search.CASCADE: Budget(0.25, 0.03),
     Search.NEIGHBORHOOD: Budget(0.25, 0.03),
     Search.FLEX3D: Budget(0.5, 0.1),
-    # What those rules leave here must still point refinement to the object.
     Search.COARSE_TO_FINE: Budget(0.25, 0.03, 0.02),
 }
 _DISPLACING_RULES = Rule.SEMI_POSITIVE, Rule.DEFORMATION
@@ -145,50 +152,62 @@ def low_quantile(values: np.ndarray, share: float, trusted: int) -> float:
 
 
 def _moved(values: np.ndarray, scores: np.ndarray, target: float, trusted: int) -> np.ndarray:
-    """What the statistics would be at a final score of `target`, by the safer end of the slope."""
-    (variance, covariance), (_, spread) = np.cov(scores, values)
+    """What statistics (n, hypotheses) would be at a final score of `target`.
+
+    The slope is that of each detection's first hypothesis, at the safer end of its doubt.
+    """
+    (variance, covariance), (_, spread) = np.cov(scores, values[:, 0])
     slope = covariance / variance
     doubt = 2 * math.sqrt(max(spread / variance - slope**2, 0) / min(len(scores), trusted))
     moves = np.minimum(target - scores, _LONGEST_MOVE)
-    return values + moves * np.clip(slope - doubt * np.sign(moves), 0, 1)
+    return values + (moves * np.clip(slope - doubt * np.sign(moves), 0, 1))[:, None]
 
 
-def _by_budget(
-    samples: Traces, shares: np.ndarray, budget: Budget, settings: ThresholdSettings
+def by_budget(
+    traces: Traces,
+    statistics: np.ndarray,
+    shares: np.ndarray,
+    budget: Budget,
+    settings: ThresholdSettings,
 ) -> np.ndarray:
-    thresholds = np.full(shares.shape, -np.inf)
-    if len(samples.scores) < FEWEST_SAMPLES:
+    """Thresholds (stages, rules) that lose a detection only if they prune all its hypotheses.
+
+    `statistics` are (detections, hypotheses, stages, rules), with NaN for absent hypotheses.
+    """
+    thresholds, is_there = np.full(shares.shape, -np.inf), ~np.isnan(statistics[:, :, 0, 0])
+    scores, labelled, statistics, is_there = (
+        each[is_there[:, 0]] for each in (traces.scores, traces.labelled, statistics, is_there)
+    )
+    if len(scores) < FEWEST_SAMPLES:
         return thresholds
     budget_share = settings.budget_share * min(settings.trusted / AMPLE_TRUST, 1)
-    targets = settings.weak, settings.protected
-    confident = samples.scores > settings.protected + np.where(
-        samples.labelled, 0, PROTECTED_MARGIN / 2
-    )
+    confident = scores > settings.protected + np.where(labelled, 0, PROTECTED_MARGIN / 2)
     score_rules = [rule for rule in Rule if rule not in _DISPLACING_RULES]
-    alive = np.ones((len(targets), len(samples.scores)), bool)
+    alive = np.array([is_there, is_there])
     for stage, rule in np.argwhere(shares):
-        values = samples.statistics[:, stage, rule].astype(float)
-        moved = np.array(
-            [_moved(values, samples.scores, target, settings.trusted) for target in targets]
+        values = statistics[..., stage, rule].astype(float)
+        targets = settings.weak, settings.protected
+        moved = np.array([_moved(values, scores, each, settings.trusted) for each in targets])
+        weak, protected = (
+            best[best > -np.inf] for best in np.where(alive, moved, -np.inf).max(axis=2)
         )
         if rule in _DISPLACING_RULES:
             share = budget_share * budget.displaced * shares[stage, rule] / shares[:, rule].sum()
-            threshold = low_quantile(moved[0, alive[0]], share, settings.trusted)
+            threshold = low_quantile(weak, share, settings.trusted)
         else:
             share = budget_share * shares[stage, rule] / shares[:, score_rules].sum()
             threshold = min(
-                *(
-                    low_quantile(row[kept], share * allowed, settings.trusted)
-                    for row, kept, allowed in zip(moved, alive, budget[:2], strict=True)
-                ),
-                # Real objects may not follow the line that the many weak detections draw.
-                np.quantile(values[confident], share * budget.protected, method="lower")
-                if confident.any()
-                else np.inf,
+                low_quantile(weak, share * budget.weak, settings.trusted),
+                low_quantile(protected, share * budget.protected, settings.trusted),
             )
+            if confident.any():  # Real objects may not follow the line that weak detections draw.
+                real = np.nanmax(values[confident], axis=1)
+                threshold = min(
+                    threshold, np.quantile(real, share * budget.protected, method="lower")
+                )
         thresholds[stage, rule] = threshold
         alive &= moved >= threshold
-    return thresholds
+    return thresholds - _ROUNDING
 
 
 def _by_minima(samples: Traces, shares: np.ndarray, settings: ThresholdSettings) -> np.ndarray:
@@ -196,7 +215,7 @@ def _by_minima(samples: Traces, shares: np.ndarray, settings: ThresholdSettings)
     over_floor = samples.scores > settings.floor
     for chosen in (over_floor & samples.labelled, over_floor):
         if chosen.sum() >= FEWEST_SAMPLES:
-            return np.where(shares > 0, samples.statistics[chosen].min(axis=0), -np.inf)
+            return np.where(shares > 0, samples.statistics[chosen].min(axis=0) - _ROUNDING, -np.inf)
     return np.full(shares.shape, -np.inf)
 
 
@@ -207,8 +226,9 @@ def thresholds_of(search: str, traces: Traces, settings: ThresholdSettings) -> n
     if settings.method == "minima":
         thresholds = _by_minima(traces, shares, settings)
     else:
-        thresholds = _by_budget(traces, shares, BUDGETS[search], settings)
-    thresholds -= _ROUNDING
+        thresholds = by_budget(
+            traces, traces.statistics[:, None], shares, BUDGETS[search], settings
+        )
     if Search(search).compares_scales and np.isfinite(thresholds).any():
         thresholds[tau, Rule.SCALE] = -settings.k
     return thresholds

@@ -29,7 +29,7 @@ def samples_scoring(scores, seed=0):
     statistics[..., rivals] = -np.random.default_rng(seed).exponential(
         0.1, (len(scores), stages - 1, 2)
     )
-    return Traces(scores, np.zeros(len(scores), bool), statistics)
+    return Traces(scores, np.zeros(len(scores), bool), statistics, statistics[:, None])
 
 
 def typical(count, seed=0):
@@ -111,3 +111,31 @@ def test_the_margin_under_the_operating_point_stops_short_of_a_crowd_of_blank_ar
     scores = np.r_[np.linspace(-0.5, -0.93, 30), np.linspace(-0.96, -1.0, 3000)]
     weak, protected = thresholds.reference_scores(scores, 250, -1.1, -0.94)
     assert -0.97 < protected < -0.94 and -1.0 < weak <= protected
+
+
+def with_seeds(samples, count, seed):
+    """Hypotheses near an object end at its score, each with noise of its own on the way."""
+    seeds = [samples_scoring(samples.scores, seed + n).statistics for n in range(count)]
+    return samples._replace(of_seeds=np.stack(seeds, axis=1))
+
+
+def test_several_seeds_allow_a_stricter_first_round_that_keeps_objects_within_the_budget():
+    shares, budget = thresholds.rule_shares("cascade", PARTS, 0), thresholds.Budget(0.15, 0.02)
+    alone, several = (
+        thresholds.by_budget(each, each.of_seeds, shares, budget, SETTINGS)[:, Rule.HYPOTHESIS]
+        for each in (with_seeds(typical(3000), count, 10) for count in (1, 4))
+    )
+    assert several[0] > alone[0]
+    new = with_seeds(samples_scoring(np.full(20_000, -1.1)), 4, 20).of_seeds[..., Rule.HYPOTHESIS]
+    is_pruned = (new < several).any(axis=2)
+    assert is_pruned.all(axis=1).mean() < budget.weak < is_pruned.mean()
+
+
+def test_absent_seeds_change_no_threshold():
+    samples = with_seeds(typical(500), 2, 10)
+    padded = np.concatenate([samples.of_seeds, np.full_like(samples.of_seeds, np.nan)], axis=1)
+    rest = thresholds.rule_shares("cascade", PARTS, 0), BUDGETS["cascade"], SETTINGS
+    np.testing.assert_array_equal(
+        thresholds.by_budget(samples, padded, *rest),
+        thresholds.by_budget(samples, samples.of_seeds, *rest),
+    )

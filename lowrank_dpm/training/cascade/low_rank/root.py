@@ -20,6 +20,7 @@ _ROUNDS = 10
 _ITERATIONS = 80
 _CACHE_MARGIN = 1.1
 """Negatives stay in the cache a little beyond the margin, as the next filter may want them."""
+_GAIN = 2.0
 _FIRST_MU = 0.002
 _RANK_SLACK = 1.1
 """The search for mu stops this near the rank; the few weakest terms are then dropped."""
@@ -75,9 +76,13 @@ def open_cascade(root: Root, order: np.ndarray) -> ComponentCascade:
 
 
 def _matched(root: Root, original: Root, windows: np.ndarray) -> Root:
-    """The SVM has a scale of its own: map its output onto the original's, by least squares."""
+    """The SVM has a scale of its own: map its output onto the original's, by least squares.
+
+    The result is then amplified, since it foretells the parts' scores as well as the root's.
+    """
     own, wanted = root.responses(windows), original.responses(windows)
     slope = np.cov(own, wanted)[0, 1] / own.var(ddof=1) if own.any() and own.var() > 0 else 0.0
+    slope *= _GAIN
     return Root(root.weights * slope, float(wanted.mean() + slope * (root.bias - own.mean())))
 
 
