@@ -63,9 +63,14 @@ def _unsupported(reason: str) -> InputError:
     )
 
 
+def _number(value: Any) -> float:
+    """Text, a cell or a struct raises a TypeError, whatever it holds."""
+    return np.asarray(value).astype(float, casting="same_kind").item()
+
+
 def _at(array: np.ndarray, number: Any) -> Any:
     """The element with a 1-based number."""
-    index = int(np.asarray(number).item()) - 1
+    index = int(_number(number)) - 1
     if not 0 <= index < array.size:
         raise IndexError(f"it refers to item {index + 1} of {array.size}")
     return array.flat[index]
@@ -88,9 +93,9 @@ class _Grammar:
         return {
             "label": "".join(getattr(struct, "class", ())) or name.removesuffix(".mat"),
             "padding": tuple(map(math.ceil, struct.maxsize.ravel())),
-            "cell_size": float(struct.sbin.item()),
-            "levels_per_octave": float(struct.interval.item()),
-            "extra_octave": self.features is not None and int(self.features.extra_octave.item()),
+            "cell_size": _number(struct.sbin),
+            "levels_per_octave": _number(struct.interval),
+            "extra_octave": self.features is not None and int(_number(self.features.extra_octave)),
             "max_displacement": _RELEASE_5_DISPLACEMENT if self.release == 5 else None,
             "provenance": {"format": f"voc-release{self.release}", "file": name},
         }
@@ -138,7 +143,7 @@ class _Grammar:
             if bias or scale_prior.any():
                 raise _unsupported("a part has a bias of its own")
             symbol, deformation = rules[0].rhs, self._deformation(getattr(rules[0], "def").item())
-        number = int(_at(self.struct.symbols, symbol).filter.item())
+        number = int(_number(_at(self.struct.symbols, symbol).filter))
         return _Leaf(number, self._filter(_at(self.struct.filters, number)), deformation)
 
     def _is_inner(self, symbol: Any) -> bool:
@@ -152,7 +157,7 @@ class _Grammar:
         return block.w.astype(float).reshape(block.shape.ravel().astype(int), order="F")
 
     def _needs_mirroring(self, holder: Any) -> bool:
-        return self.release == 5 and float(holder.flip.item()) != 0
+        return self.release == 5 and _number(holder.flip) != 0
 
     def _filter(self, holder: Any) -> np.ndarray:
         weights = self._weights(holder)

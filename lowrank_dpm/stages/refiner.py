@@ -110,9 +110,13 @@ def crop_around(pixels: np.ndarray, box: np.ndarray) -> np.ndarray:
         source.append(slice(int(first), math.ceil(last), stride))
         spans.append((first % 1 / stride, (last - int(first)) / stride, end - before))
         pads.append((before, _CROP_SIDE - end))
-    (top, bottom, rows), (left, right, columns) = spans
     image = Image.fromarray(pixels[tuple(source)])
-    image = image.resize((columns, rows), Image.Resampling.BILINEAR, (left, top, right, bottom))
+    # Each pass rounds, and Pillow's versions order them differently. A tall box loses rows first.
+    lost_rows, lost_columns = image.height - spans[0][2], image.width - spans[1][2]
+    for axis in (0, 1) if lost_rows > max(2 * lost_columns, 0) else (1, 0):
+        size, area = list(image.size), [0.0, 0.0, *image.size]
+        area[1 - axis], area[3 - axis], size[1 - axis] = spans[axis]
+        image = image.resize(size, Image.Resampling.BILINEAR, tuple(area))  # type: ignore[arg-type]
     return np.pad(np.asarray(image), (*pads, (0, 0)), "edge")
 
 
