@@ -116,7 +116,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             for stage, amounts in (item for each in done for item in each.items()):
                 work[stage].append(amounts)
 
-    print("| CascadeStage | ms | Floor, ms | Bound by |\n| --- | --: | --: | --- |")
+    print("| Stage | ms | Floor, ms | Bound by |\n| --- | --: | --: | --- |")
     for stage, amounts in work.items():
         floors = np.mean(amounts, axis=0) / (rates.operations / 2, rates.memory_bytes)
         bound = ("arithmetic", "memory")[floors.argmax()]
