@@ -30,7 +30,7 @@ from lowrank_dpm.engine.geometry import PyramidPlan, Scan, Scanner, plan_passes
 from lowrank_dpm.images import read_image
 from lowrank_dpm.model import CHANNELS
 from lowrank_dpm.model.cascade import PLANES
-from lowrank_dpm_numpy.fourier import SIDE
+from lowrank_dpm_numpy.search.fourier import SIDE
 
 _PER_PIXEL, _PER_VOTE, _PER_CELL = 3 * (4 + 2) + 8, 4, 4 * 27 + 9
 """Resizing and gradient energy in three colours, and the bin; four cells; the normalisation."""

@@ -11,10 +11,10 @@ from lowrank_dpm.model import CHANNELS, Features
 from lowrank_dpm.support.arrays import Array
 from lowrank_dpm_numpy.boxes import TunedBoxMaker
 from lowrank_dpm_numpy.engine import NumpyEngine
+from lowrank_dpm_numpy.features.pyramid import PackedPyramid, contiguous
+from lowrank_dpm_numpy.features.windows import whole_levels
 from lowrank_dpm_numpy.memory import Pool
 from lowrank_dpm_numpy.nms import suppressors
-from lowrank_dpm_numpy.pyramid import PackedPyramid, contiguous
-from lowrank_dpm_numpy.windows import whole_levels
 
 
 class NumpyBackend(Backend):

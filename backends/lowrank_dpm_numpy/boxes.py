@@ -4,9 +4,9 @@ import numpy as np
 
 from lowrank_dpm.engine import Candidates
 from lowrank_dpm.selection import BoxMaker
-from lowrank_dpm_numpy.jit import inline, kernel
-from lowrank_dpm_numpy.simd import address
-from lowrank_dpm_numpy.simd_types import Pointer
+from lowrank_dpm_numpy.compiler.jit import inline, kernel
+from lowrank_dpm_numpy.compiler.simd import address
+from lowrank_dpm_numpy.compiler.simd_types import Pointer
 
 
 @inline

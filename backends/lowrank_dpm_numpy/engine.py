@@ -13,12 +13,12 @@ from lowrank_dpm.engine.coarse_to_fine import in_regions
 from lowrank_dpm.engine.geometry import Pass, PyramidPlan, Scan
 from lowrank_dpm.model import Model
 from lowrank_dpm.support.arrays import Array
-from lowrank_dpm_numpy import pieces
-from lowrank_dpm_numpy.cascade import TunedCascadeSearch
-from lowrank_dpm_numpy.exact import TunedExactSearch
+from lowrank_dpm_numpy.cascade.search import TunedCascadeSearch
+from lowrank_dpm_numpy.features.pyramid import PackedPyramid, contiguous
+from lowrank_dpm_numpy.features.windows import WindowPlan, plan_windows, whole_levels
 from lowrank_dpm_numpy.memory import Pool
-from lowrank_dpm_numpy.pyramid import PackedPyramid, contiguous
-from lowrank_dpm_numpy.windows import WindowPlan, plan_windows, whole_levels
+from lowrank_dpm_numpy.search import pieces
+from lowrank_dpm_numpy.search.exact import TunedExactSearch
 
 _CELL_PIXELS = 4 * 4
 _SCRATCH_CELLS = 2_300_000

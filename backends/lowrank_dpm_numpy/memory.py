@@ -5,8 +5,8 @@ from collections import deque
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lowrank_dpm_numpy.jit import inline
-from lowrank_dpm_numpy.simd_types import Pointer
+from lowrank_dpm_numpy.compiler.jit import inline
+from lowrank_dpm_numpy.compiler.simd_types import Pointer
 
 _CACHE_LINE = 64
 _KEPT_BYTES = 160 << 20

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lowrank_dpm_numpy.jit import kernel
-from lowrank_dpm_numpy.simd import address
+from lowrank_dpm_numpy.compiler.jit import kernel
+from lowrank_dpm_numpy.compiler.simd import address
 
 _BUCKET = 256
 """Pixels per side of the grid's buckets, each of which lists the kept boxes that touch it."""

@@ -16,13 +16,13 @@ from hypothesis import strategies as st
 from numba.core.errors import NumbaError
 from numba.extending import is_jitted
 
-from lowrank_dpm_numpy import digest, jit
+from lowrank_dpm_numpy.compiler import digest, jit
 
 MODULES = {
     "__init__.py": "",
     "constants.py": "STEP = 1",
     "helpers.py": """
-from lowrank_dpm_numpy.jit import inline
+from lowrank_dpm_numpy.compiler.jit import inline
 from lowrank_dpm_tiny import (
     constants,
 )
@@ -32,7 +32,7 @@ def advanced(number):
     return number + constants.STEP
 """,
     "kernels.py": """
-from lowrank_dpm_numpy.jit import kernel
+from lowrank_dpm_numpy.compiler.jit import kernel
 from lowrank_dpm_tiny.helpers import advanced
 
 @kernel

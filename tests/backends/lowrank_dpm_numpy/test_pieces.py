@@ -6,7 +6,8 @@ import tracemalloc
 import pytest
 
 import lowrank_dpm as dpm
-from lowrank_dpm_numpy import pieces, windows
+from lowrank_dpm_numpy.features import windows
+from lowrank_dpm_numpy.search import pieces
 from tests.backends.test_agreement import assert_agree
 from tests.backends.test_coarse_to_fine import model
 from tests.engines import assert_same_detections

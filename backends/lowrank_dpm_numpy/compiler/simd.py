@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from lowrank_dpm_numpy.simd_types import PointerTo, VectorOf, as_vector, compare, shuffled
+from lowrank_dpm_numpy.compiler.simd_types import PointerTo, VectorOf, as_vector, compare, shuffled
 
 FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 """Those of the processor that kernels are compiled for."""

@@ -6,10 +6,10 @@ import numpy as np
 
 from lowrank_dpm.engine import Candidates
 from lowrank_dpm.engine.geometry import Scan
-from lowrank_dpm_numpy.jit import inline
+from lowrank_dpm_numpy.compiler.jit import inline
+from lowrank_dpm_numpy.compiler.simd import reinterpret
+from lowrank_dpm_numpy.compiler.simd_types import Pointer
 from lowrank_dpm_numpy.memory import fill
-from lowrank_dpm_numpy.simd import reinterpret
-from lowrank_dpm_numpy.simd_types import Pointer
 
 _HEAD = 5
 

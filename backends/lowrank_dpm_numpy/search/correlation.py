@@ -3,10 +3,10 @@
 import numpy as np
 
 from lowrank_dpm.model import CHANNELS
-from lowrank_dpm_numpy.jit import inline, routine
-from lowrank_dpm_numpy.layout import TILE_COLUMNS, TILE_ROWS, Grid
-from lowrank_dpm_numpy.simd import LANES, fma, load, splat, sum_of_lanes
-from lowrank_dpm_numpy.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.compiler.jit import inline, routine
+from lowrank_dpm_numpy.compiler.simd import LANES, fma, load, splat, sum_of_lanes
+from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.features.layout import TILE_COLUMNS, TILE_ROWS, Grid
 
 _Row = tuple[Vector, Vector, Vector]
 

@@ -24,8 +24,8 @@ from numba.core.compiler import Compiler, CompileResult
 from numba.core.serialize import dumps
 from numba.extending import register_jitable
 
-from lowrank_dpm_numpy.digest import source_digest, source_file
-from lowrank_dpm_numpy.store import load_entry, save_entry
+from lowrank_dpm_numpy.compiler.digest import source_digest, source_file
+from lowrank_dpm_numpy.compiler.store import load_entry, save_entry
 
 # Kernels allocate nothing, so they need no reference counts; their divisors are never zero.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}

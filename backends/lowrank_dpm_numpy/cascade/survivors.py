@@ -10,10 +10,10 @@ import numpy as np
 
 from lowrank_dpm.engine.cascade import PYRAMID_RADII
 from lowrank_dpm.engine.geometry import Scan
-from lowrank_dpm_numpy.jit import inline
-from lowrank_dpm_numpy.layout import COLUMNS, LEFT
-from lowrank_dpm_numpy.simd import load, reinterpret, store
-from lowrank_dpm_numpy.simd_types import Pointer
+from lowrank_dpm_numpy.compiler.jit import inline
+from lowrank_dpm_numpy.compiler.simd import load, reinterpret, store
+from lowrank_dpm_numpy.compiler.simd_types import Pointer
+from lowrank_dpm_numpy.features.layout import COLUMNS, LEFT
 
 BORDER = max(PYRAMID_RADII.values())
 MAP_SLACK = 80

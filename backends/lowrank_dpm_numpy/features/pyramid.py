@@ -9,16 +9,15 @@ from lowrank_dpm.engine.geometry import Grids, Maps
 from lowrank_dpm.model import CHANNELS, PADDING_CELL, PLANES
 from lowrank_dpm.parallel.threads import map_all
 from lowrank_dpm.support.arrays import Array, to_host
-from lowrank_dpm_numpy.gradient import Gradients, gradient_stride
-from lowrank_dpm_numpy.hog import Outputs, compute_levels, hog_scratch_size
-from lowrank_dpm_numpy.jit import inline, kernel
-from lowrank_dpm_numpy.layout import FEATURE_ORIGIN, LEVEL_WIDTH, TILE_COLUMNS
-from lowrank_dpm_numpy.memory import Lease, Pool
-from lowrank_dpm_numpy.projection import project_band
-from lowrank_dpm_numpy.resize import PlanarImage, resize, resize_scratch_size
-from lowrank_dpm_numpy.simd import address, fetch_and_add, load_when_written
-from lowrank_dpm_numpy.simd_types import Pointer
-from lowrank_dpm_numpy.windows import (
+from lowrank_dpm_numpy.compiler.jit import inline, kernel
+from lowrank_dpm_numpy.compiler.simd import address, fetch_and_add, load_when_written
+from lowrank_dpm_numpy.compiler.simd_types import Pointer
+from lowrank_dpm_numpy.features.gradient import Gradients, gradient_stride
+from lowrank_dpm_numpy.features.hog import Outputs, compute_levels, hog_scratch_size
+from lowrank_dpm_numpy.features.layout import FEATURE_ORIGIN, LEVEL_WIDTH, TILE_COLUMNS
+from lowrank_dpm_numpy.features.projection import project_band
+from lowrank_dpm_numpy.features.resize import PlanarImage, resize, resize_scratch_size
+from lowrank_dpm_numpy.features.windows import (
     FIRST_BYTE,
     FIRST_LEVEL,
     IMAGE_WIDTH,
@@ -30,6 +29,7 @@ from lowrank_dpm_numpy.windows import (
     TASK_WIDTH,
     WindowPlan,
 )
+from lowrank_dpm_numpy.memory import Lease, Pool
 
 _NO_BASIS = np.empty(0, np.float32)
 

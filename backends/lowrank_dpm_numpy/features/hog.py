@@ -10,10 +10,25 @@ import numpy as np
 
 from lowrank_dpm.engine.features import CAP, ENERGY_EPSILON, HALF_TURN, ORIENTATIONS, TEXTURE_WEIGHT
 from lowrank_dpm.model import CHANNELS, TRUNCATION
-from lowrank_dpm_numpy.colour import COLOUR_SCRATCH_SIZE, colour_planes
-from lowrank_dpm_numpy.gradient import Gradients, compute_gradients, row_start
-from lowrank_dpm_numpy.jit import inline, routine
-from lowrank_dpm_numpy.layout import (
+from lowrank_dpm_numpy.compiler.jit import inline, routine
+from lowrank_dpm_numpy.compiler.simd import (
+    LANES,
+    address,
+    evens,
+    fma,
+    join,
+    load,
+    minimum,
+    odds,
+    shuffler,
+    splat,
+    sqrt,
+    store,
+)
+from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.features.colour import COLOUR_SCRATCH_SIZE, colour_planes
+from lowrank_dpm_numpy.features.gradient import Gradients, compute_gradients, row_start
+from lowrank_dpm_numpy.features.layout import (
     CELL_SIZE,
     COLUMNS,
     HAS_COLOUR,
@@ -28,24 +43,9 @@ from lowrank_dpm_numpy.layout import (
     feature_grid,
     projected_grid,
 )
+from lowrank_dpm_numpy.features.projection import project_row
+from lowrank_dpm_numpy.features.resize import row_of, row_stride
 from lowrank_dpm_numpy.memory import fill, round_up
-from lowrank_dpm_numpy.projection import project_row
-from lowrank_dpm_numpy.resize import row_of, row_stride
-from lowrank_dpm_numpy.simd import (
-    LANES,
-    address,
-    evens,
-    fma,
-    join,
-    load,
-    minimum,
-    odds,
-    shuffler,
-    splat,
-    sqrt,
-    store,
-)
-from lowrank_dpm_numpy.simd_types import Pointer, Vector
 
 _CORNER_START = np.array([1, 0, 1, 0, 1, 1, 0, 0], np.float32)
 _CORNER_SLOPE = np.array([-1, 1, -1, 1, -1, -1, 1, 1], np.float32)

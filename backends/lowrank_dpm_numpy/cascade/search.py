@@ -11,21 +11,14 @@ from lowrank_dpm.engine.cascade import competing_span, quantize_parts, quantize_
 from lowrank_dpm.engine.geometry import Hypotheses, Scan
 from lowrank_dpm.model import Model, Rule
 from lowrank_dpm.parallel.threads import map_all
-from lowrank_dpm_numpy.full_stage import (
+from lowrank_dpm_numpy.cascade.full_stage import (
     FullFilters,
     arrange_full,
     canvas_shape,
     place_full_part,
     score_full_roots,
 )
-from lowrank_dpm_numpy.jit import inline, kernel, routine
-from lowrank_dpm_numpy.layout import (
-    LEVEL_WIDTH,
-    feature_grid,
-    projected_grid,
-)
-from lowrank_dpm_numpy.memory import Lease, aligned, fill
-from lowrank_dpm_numpy.projected_stage import (
+from lowrank_dpm_numpy.cascade.projected_stage import (
     Canvas,
     ProjectedParts,
     add_projected_part,
@@ -33,8 +26,7 @@ from lowrank_dpm_numpy.projected_stage import (
     canvas_sizes,
     note_costs,
 )
-from lowrank_dpm_numpy.projection import arrange_basis
-from lowrank_dpm_numpy.pruning import (
+from lowrank_dpm_numpy.cascade.pruning import (
     DEFORMATION,
     HYPOTHESIS,
     PYRAMID_1,
@@ -44,12 +36,13 @@ from lowrank_dpm_numpy.pruning import (
     enlist,
     publish,
 )
-from lowrank_dpm_numpy.pyramid import PackedPyramid
-from lowrank_dpm_numpy.records import begin_record, record_width, to_candidates
-from lowrank_dpm_numpy.root_stage import RootFilter, arrange_root, root_scratch_size, score_roots
-from lowrank_dpm_numpy.simd import address, reinterpret
-from lowrank_dpm_numpy.simd_types import Pointer
-from lowrank_dpm_numpy.survivors import (
+from lowrank_dpm_numpy.cascade.root_stage import (
+    RootFilter,
+    arrange_root,
+    root_scratch_size,
+    score_roots,
+)
+from lowrank_dpm_numpy.cascade.survivors import (
     COLUMN,
     ROW,
     SLOT,
@@ -62,6 +55,18 @@ from lowrank_dpm_numpy.survivors import (
     set_score,
     survivor_at,
 )
+from lowrank_dpm_numpy.compiler.jit import inline, kernel, routine
+from lowrank_dpm_numpy.compiler.simd import address, reinterpret
+from lowrank_dpm_numpy.compiler.simd_types import Pointer
+from lowrank_dpm_numpy.features.layout import (
+    LEVEL_WIDTH,
+    feature_grid,
+    projected_grid,
+)
+from lowrank_dpm_numpy.features.projection import arrange_basis
+from lowrank_dpm_numpy.features.pyramid import PackedPyramid
+from lowrank_dpm_numpy.memory import Lease, aligned, fill
+from lowrank_dpm_numpy.search.records import begin_record, record_width, to_candidates
 
 _RULES = len(Rule)
 _ENTERED = _RULES

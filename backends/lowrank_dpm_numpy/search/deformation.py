@@ -7,11 +7,11 @@ Parts of both parities share a vector: each has one tap more than it needs, at i
 import numpy as np
 
 from lowrank_dpm.engine.geometry import deformation_costs
-from lowrank_dpm_numpy.fourier import GROUP, GroupMaps, cell_of
-from lowrank_dpm_numpy.jit import inline, routine
+from lowrank_dpm_numpy.compiler.jit import inline, routine
+from lowrank_dpm_numpy.compiler.simd import address, load, maximum, splat, store
+from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
 from lowrank_dpm_numpy.memory import aligned, round_up
-from lowrank_dpm_numpy.simd import address, load, maximum, splat, store
-from lowrank_dpm_numpy.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.search.fourier import GROUP, GroupMaps, cell_of
 
 
 def tap_costs(deformations: np.ndarray, parities: np.ndarray, limit: int) -> np.ndarray:

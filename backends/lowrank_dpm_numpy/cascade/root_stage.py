@@ -10,10 +10,9 @@ import numpy as np
 
 from lowrank_dpm.engine.cascade import QuantizedRoot
 from lowrank_dpm.model import PLANES
-from lowrank_dpm_numpy.jit import inline, routine
-from lowrank_dpm_numpy.layout import PROJECTED_ZERO, Grid
-from lowrank_dpm_numpy.memory import aligned, fill, round_up
-from lowrank_dpm_numpy.simd import (
+from lowrank_dpm_numpy.cascade.survivors import BORDER, MAP_SLACK, ScoreMap
+from lowrank_dpm_numpy.compiler.jit import inline, routine
+from lowrank_dpm_numpy.compiler.simd import (
     LANES,
     address,
     convert,
@@ -25,9 +24,10 @@ from lowrank_dpm_numpy.simd import (
     splat,
     store,
 )
-from lowrank_dpm_numpy.simd_integer import high_product
-from lowrank_dpm_numpy.simd_types import Pointer, Vector
-from lowrank_dpm_numpy.survivors import BORDER, MAP_SLACK, ScoreMap
+from lowrank_dpm_numpy.compiler.simd_integer import high_product
+from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.features.layout import PROJECTED_ZERO, Grid
+from lowrank_dpm_numpy.memory import aligned, fill, round_up
 
 _RUN = 8 * LANES
 """Outputs that share the load of a tap."""

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lowrank_dpm.model import CHANNELS
-from lowrank_dpm_numpy.jit import inline, routine
-from lowrank_dpm_numpy.layout import Grid
+from lowrank_dpm_numpy.compiler.jit import inline, routine
+from lowrank_dpm_numpy.compiler.simd import address, fma, load, prefetch, splat, store
+from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.features.layout import Grid
 from lowrank_dpm_numpy.memory import aligned, round_up
-from lowrank_dpm_numpy.simd import address, fma, load, prefetch, splat, store
-from lowrank_dpm_numpy.simd_types import Pointer, Vector
 
 SIDE = 16
 GROUP = 16

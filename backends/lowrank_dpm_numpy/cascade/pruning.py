@@ -11,20 +11,7 @@ import numpy as np
 
 from lowrank_dpm.engine.cascade import COMPETING_RADIUS, NEIGHBORHOOD_RADIUS, RATIO_BITS
 from lowrank_dpm.model import Rule
-from lowrank_dpm_numpy.jit import inline, routine
-from lowrank_dpm_numpy.memory import fill
-from lowrank_dpm_numpy.simd import (
-    address,
-    bitmask,
-    count_ones,
-    load,
-    maximum,
-    minimum,
-    splat,
-    trailing_zeros,
-)
-from lowrank_dpm_numpy.simd_types import Pointer, Vector
-from lowrank_dpm_numpy.survivors import (
+from lowrank_dpm_numpy.cascade.survivors import (
     COLUMN,
     ROW,
     SURVIVOR,
@@ -36,6 +23,19 @@ from lowrank_dpm_numpy.survivors import (
     set_score,
     survivor_at,
 )
+from lowrank_dpm_numpy.compiler.jit import inline, routine
+from lowrank_dpm_numpy.compiler.simd import (
+    address,
+    bitmask,
+    count_ones,
+    load,
+    maximum,
+    minimum,
+    splat,
+    trailing_zeros,
+)
+from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.memory import fill
 
 HYPOTHESIS, SEMI_POSITIVE, SEMI_NEGATIVE, PYRAMID_1, _, _, SCALE, DEFORMATION = map(int, Rule)
 _RUN = 16

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lowrank_dpm.engine.features import HORIZONTAL_BITS, VERTICAL_BITS
-from lowrank_dpm_numpy.jit import inline, routine
+from lowrank_dpm_numpy.compiler.jit import inline, routine
+from lowrank_dpm_numpy.compiler.simd import LANES, convert, join, load, reinterpret, shuffler, store
+from lowrank_dpm_numpy.compiler.simd_integer import dot_word_pairs, select_bytes
+from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
 from lowrank_dpm_numpy.memory import round_up
-from lowrank_dpm_numpy.simd import LANES, convert, join, load, reinterpret, shuffler, store
-from lowrank_dpm_numpy.simd_integer import dot_word_pairs, select_bytes
-from lowrank_dpm_numpy.simd_types import Pointer, Vector
 
 _BITS = VERTICAL_BITS + HORIZONTAL_BITS
 _SIGN = -(2**15)

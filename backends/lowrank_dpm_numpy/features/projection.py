@@ -4,17 +4,8 @@ import numpy as np
 
 from lowrank_dpm.engine.features import PLANE_LIMIT, PLANE_SCALES
 from lowrank_dpm.model import CHANNELS, PLANES
-from lowrank_dpm_numpy.jit import inline, kernel, routine
-from lowrank_dpm_numpy.layout import (
-    LEVEL_WIDTH,
-    PROJECTED_MARGIN,
-    PROJECTED_ZERO,
-    Grid,
-    feature_grid,
-    projected_grid,
-)
-from lowrank_dpm_numpy.memory import aligned, fill
-from lowrank_dpm_numpy.simd import (
+from lowrank_dpm_numpy.compiler.jit import inline, kernel, routine
+from lowrank_dpm_numpy.compiler.simd import (
     address,
     convert,
     evens,
@@ -29,7 +20,16 @@ from lowrank_dpm_numpy.simd import (
     splat,
     store,
 )
-from lowrank_dpm_numpy.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.features.layout import (
+    LEVEL_WIDTH,
+    PROJECTED_MARGIN,
+    PROJECTED_ZERO,
+    Grid,
+    feature_grid,
+    projected_grid,
+)
+from lowrank_dpm_numpy.memory import aligned, fill
 
 _MARGIN_BYTES = PROJECTED_MARGIN * PLANES
 _PAIRS = 2 * PLANES

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from lowrank_dpm.engine.features import PLANE_LIMIT
 from lowrank_dpm.model import CHANNELS, MAX_PART_SIDE, PLANES
-from lowrank_dpm_numpy.jit import inline
-from lowrank_dpm_numpy.simd_types import Pointer
+from lowrank_dpm_numpy.compiler.jit import inline
+from lowrank_dpm_numpy.compiler.simd_types import Pointer
 
 TILE_ROWS, TILE_COLUMNS = 3, 3
 """Full filters are applied at this many positions at once, which sets the features' margin."""

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lowrank_dpm.engine.features import DIRECTIONS, HALF_TURN, ORIENTATIONS
-from lowrank_dpm_numpy.jit import inline, routine
-from lowrank_dpm_numpy.resize import PlanarImage, row_of, row_stride
-from lowrank_dpm_numpy.simd import (
+from lowrank_dpm_numpy.compiler.jit import inline, routine
+from lowrank_dpm_numpy.compiler.simd import (
     LANES,
     convert,
     load,
@@ -23,8 +22,9 @@ from lowrank_dpm_numpy.simd import (
     store,
     where,
 )
-from lowrank_dpm_numpy.simd_integer import dot_word_pairs
-from lowrank_dpm_numpy.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.compiler.simd_integer import dot_word_pairs
+from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.features.resize import PlanarImage, row_of, row_stride
 
 _BOUNDARIES = (-np.diff(DIRECTIONS[:, :5]).T).astype(np.int16, order="C").view(np.int32).ravel()
 """Word pairs whose product with (|dx|, |dy|) is negative past each bin of the first quadrant."""

@@ -6,15 +6,15 @@ import numpy as np
 
 from lowrank_dpm.engine.geometry import deformation_costs
 from lowrank_dpm.model import CHANNELS, Component, on_padding
-from lowrank_dpm_numpy.correlation import correlate_at, correlate_tile, filter_grid
-from lowrank_dpm_numpy.deformation import best_tap
-from lowrank_dpm_numpy.jit import inline, routine
-from lowrank_dpm_numpy.layout import TILE_COLUMNS, TILE_ROWS, Grid
+from lowrank_dpm_numpy.cascade.projected_stage import Canvas
+from lowrank_dpm_numpy.cascade.survivors import COLUMN, ROW, SLOT, SURVIVOR
+from lowrank_dpm_numpy.compiler.jit import inline, routine
+from lowrank_dpm_numpy.compiler.simd import address
+from lowrank_dpm_numpy.compiler.simd_types import Pointer
+from lowrank_dpm_numpy.features.layout import TILE_COLUMNS, TILE_ROWS, Grid
 from lowrank_dpm_numpy.memory import aligned, fill
-from lowrank_dpm_numpy.projected_stage import Canvas
-from lowrank_dpm_numpy.simd import address
-from lowrank_dpm_numpy.simd_types import Pointer
-from lowrank_dpm_numpy.survivors import COLUMN, ROW, SLOT, SURVIVOR
+from lowrank_dpm_numpy.search.correlation import correlate_at, correlate_tile, filter_grid
+from lowrank_dpm_numpy.search.deformation import best_tap
 
 
 class FullFilters(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from lowrank_dpm_numpy.simd import FEATURES, call_llvm, instruction
-from lowrank_dpm_numpy.simd_types import INDEX, VectorOf, shuffled
+from lowrank_dpm_numpy.compiler.simd import FEATURES, call_llvm, instruction
+from lowrank_dpm_numpy.compiler.simd_types import INDEX, VectorOf, shuffled
 
 _Emitter = Callable[[Any, Any, Any], Any]
 

@@ -12,11 +12,18 @@ import numpy as np
 from lowrank_dpm.engine.cascade import PROJECTED_DISPLACEMENT, QuantizedParts
 from lowrank_dpm.engine.geometry import deformation_costs
 from lowrank_dpm.model import PLANES
-from lowrank_dpm_numpy.jit import inline, routine
-from lowrank_dpm_numpy.layout import PROJECTED_TILE as TILE
-from lowrank_dpm_numpy.layout import PROJECTED_ZERO, Grid
-from lowrank_dpm_numpy.memory import aligned, round_up
-from lowrank_dpm_numpy.simd import (
+from lowrank_dpm_numpy.cascade.survivors import (
+    COLUMN,
+    ROW,
+    SLOT,
+    SURVIVOR,
+    ScoreMap,
+    copy_survivor,
+    score_of,
+    set_score,
+)
+from lowrank_dpm_numpy.compiler.jit import inline, routine
+from lowrank_dpm_numpy.compiler.simd import (
     LANES,
     address,
     bitmask,
@@ -34,18 +41,11 @@ from lowrank_dpm_numpy.simd import (
     trailing_zeros,
     where,
 )
-from lowrank_dpm_numpy.simd_integer import dot_byte_pairs, dot_word_pairs
-from lowrank_dpm_numpy.simd_types import Pointer, Vector
-from lowrank_dpm_numpy.survivors import (
-    COLUMN,
-    ROW,
-    SLOT,
-    SURVIVOR,
-    ScoreMap,
-    copy_survivor,
-    score_of,
-    set_score,
-)
+from lowrank_dpm_numpy.compiler.simd_integer import dot_byte_pairs, dot_word_pairs
+from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.features.layout import PROJECTED_TILE as TILE
+from lowrank_dpm_numpy.features.layout import PROJECTED_ZERO, Grid
+from lowrank_dpm_numpy.memory import aligned, round_up
 
 _SIDE = 2 * PROJECTED_DISPLACEMENT + 1
 _COSTS = (_SIDE + 2) * 8

@@ -9,9 +9,21 @@ from lowrank_dpm.engine import Candidates
 from lowrank_dpm.engine.geometry import Scan, largest_displacement, placement_bounds
 from lowrank_dpm.model import CHANNELS, MAX_PART_SIDE, Model, on_padding
 from lowrank_dpm.parallel.threads import map_all
-from lowrank_dpm_numpy.correlation import correlate_tile, filter_grid
-from lowrank_dpm_numpy.deformation import locate, pool, tap_costs
-from lowrank_dpm_numpy.fourier import (
+from lowrank_dpm_numpy.compiler.jit import inline, kernel, routine
+from lowrank_dpm_numpy.compiler.simd import address
+from lowrank_dpm_numpy.features.layout import (
+    LEVEL_WIDTH,
+    TILE_COLUMNS,
+    TILE_ROWS,
+    WHOLE_ROWS,
+    Grid,
+    feature_grid,
+)
+from lowrank_dpm_numpy.features.pyramid import PackedPyramid
+from lowrank_dpm_numpy.memory import Lease, aligned, fill
+from lowrank_dpm_numpy.search.correlation import correlate_tile, filter_grid
+from lowrank_dpm_numpy.search.deformation import locate, pool, tap_costs
+from lowrank_dpm_numpy.search.fourier import (
     FOURIER_SCRATCH_SIZE,
     GROUP,
     GroupMaps,
@@ -20,19 +32,7 @@ from lowrank_dpm_numpy.fourier import (
     correlate_region,
     filter_spectra,
 )
-from lowrank_dpm_numpy.jit import inline, kernel, routine
-from lowrank_dpm_numpy.layout import (
-    LEVEL_WIDTH,
-    TILE_COLUMNS,
-    TILE_ROWS,
-    WHOLE_ROWS,
-    Grid,
-    feature_grid,
-)
-from lowrank_dpm_numpy.memory import Lease, aligned, fill
-from lowrank_dpm_numpy.pyramid import PackedPyramid
-from lowrank_dpm_numpy.records import begin_record, record_width, to_candidates
-from lowrank_dpm_numpy.simd import address
+from lowrank_dpm_numpy.search.records import begin_record, record_width, to_candidates
 
 _BLOCK_SIDE = 176
 

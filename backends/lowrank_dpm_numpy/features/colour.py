@@ -3,9 +3,19 @@
 import numpy as np
 
 from lowrank_dpm.engine.features import COLOUR_WEIGHT, DARK, HALF_CHROMA
-from lowrank_dpm_numpy.jit import inline, routine
-from lowrank_dpm_numpy.simd import LANES, convert, evens, fma, load, odds, splat, sqrt, store
-from lowrank_dpm_numpy.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.compiler.jit import inline, routine
+from lowrank_dpm_numpy.compiler.simd import (
+    LANES,
+    convert,
+    evens,
+    fma,
+    load,
+    odds,
+    splat,
+    sqrt,
+    store,
+)
+from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
 
 _LARGEST_CELL = 64
 COLOUR_SCRATCH_SIZE = _LARGEST_CELL * LANES

@@ -10,14 +10,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from lowrank_dpm.engine.geometry import PyramidPlan
-from lowrank_dpm_numpy.layout import (
+from lowrank_dpm_numpy.features.layout import (
     FEATURE_SLACK,
     LEVEL_WIDTH,
     PROJECTED_MARGIN,
     TILE_COLUMNS,
     TILE_ROWS,
 )
-from lowrank_dpm_numpy.resize import MOST_TAPS, image_bytes
+from lowrank_dpm_numpy.features.resize import MOST_TAPS, image_bytes
 
 Rectangle = tuple[int, int, int, int]
 """Top, bottom, left and right, half-open."""

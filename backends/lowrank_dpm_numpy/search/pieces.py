@@ -18,7 +18,7 @@ from lowrank_dpm.engine import Candidates
 from lowrank_dpm.engine.cascade import PROJECTED_DISPLACEMENT
 from lowrank_dpm.engine.geometry import Pass, PyramidPlan, Scan, largest_displacement, overlap
 from lowrank_dpm.model import Model
-from lowrank_dpm_numpy.windows import Rectangle
+from lowrank_dpm_numpy.features.windows import Rectangle
 
 CELLS_PER_PIECE = 450_000
 _EVERYWHERE = 2**30

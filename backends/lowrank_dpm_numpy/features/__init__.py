@@ -1,0 +1,1 @@
+"""From pixels to the levels of a pyramid, whole or in windows."""

@@ -1,0 +1,1 @@
+"""The exhaustive search, and what the cascades share with it."""
