@@ -150,8 +150,8 @@ def test_reading_one_of_several_tracks_is_said(caplog):
         assert "first of 2 video tracks" in caplog.text
 
 
-def faces_in(path, track=0):
-    detector = Detector("face", min_size=24)
+def faces_in(path, track=0, threshold=None):
+    detector = Detector("face", min_size=24, threshold=threshold)
     with Video(path, track=track) as video:
         return [len(detector.detect(frame.pixels)) for frame in video]
 
@@ -171,5 +171,6 @@ def test_blur_video_hides_a_face_in_any_track(shared):
 def test_the_face_in_a_devices_video_is_hidden_in_every_frame(command, shared, name, count):
     ended = command("detect -m face --blur out", shared / "inputs/media" / name)
     assert ended.status == 0 and all(record["detections"] for record in ended.records)
-    assert faces_in(shared / "inputs/media" / name) == [1] * count
+    # The original has one plain face. The copy may not have even a faint one.
+    assert faces_in(shared / "inputs/media" / name, threshold=1) == [1] * count
     assert faces_in(Path("out", name).with_suffix(".mp4")) == [0] * count
