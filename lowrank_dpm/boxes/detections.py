@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lowrank_dpm.scores import ConfidenceCurve
+
 if TYPE_CHECKING:
     from lowrank_dpm.engine import Survivors
 
-_ARRAYS = ("boxes", "scores", "class_ids", "labels", "components", "parts")
+_ARRAYS = ("boxes", "scores", "class_ids", "labels", "components", "parts", "confidence")
+_USUAL_CURVE = ConfidenceCurve.around(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,8 @@ class Detections:
         components: (n,), the index of the component in its model.
         parts: (n, parts, 4) float32 boxes, not clipped; NaN where a component has fewer parts.
         survivors: For each model, the counts of its cascade; None where the search was exact.
+        confidence: (n,) float32, the probability that each is right. Unless it is given, it is what
+            the scores mean at an operating point of 0.
     """
 
     boxes: np.ndarray
@@ -34,6 +39,11 @@ class Detections:
     components: np.ndarray
     parts: np.ndarray
     survivors: tuple["Survivors | None", ...] = field(default=(), repr=False)
+    confidence: np.ndarray = field(default=None, kw_only=True)  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.confidence is None:
+            object.__setattr__(self, "confidence", _USUAL_CURVE(self.scores).astype(np.float32))
 
     @staticmethod
     def merged(

@@ -78,6 +78,8 @@ def print_model(model: "Model") -> None:
         "smallest object": f"{model.min_size:.0f} pixels high; --min-size finds smaller ones",
         "operating point": f"{model.operating_point:.3g}",
         "floor": f"{model.floor:.3g}",
+        "confidence": f"0.5 at a score of {model.confidence_curve.midpoint:.3g}, "
+        + ("fitted" if model.confidence else "by the operating point"),
         "calibrated": _calibration_state(model),
         "overlap": f"{model.overlap:g}",
         "box voting": "yes" if model.box_voting else "no",

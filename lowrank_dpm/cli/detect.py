@@ -60,6 +60,7 @@ def detect(
         float | None,
         option("SCORE", "Give only higher scores. Default: the model's operating point."),
     ] = None,
+    confidence: options.Confidence = None,
     min_size: options.MinSize = None,
     max_size: options.MaxSize = None,
     overlap: options.Overlap = None,
@@ -80,7 +81,17 @@ def detect(
 
     subset = options.parse_components(components)
     detector = dpm.Detector(
-        model, backend, search, threshold, min_size, max_size, overlap, subset, threads, label
+        model,
+        backend,
+        search,
+        threshold,
+        min_size,
+        max_size,
+        overlap,
+        subset,
+        threads,
+        label,
+        confidence,
     )
     if not inputs:
         say("No input was given, so this is the sample image of an astronaut.")

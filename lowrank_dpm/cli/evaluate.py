@@ -42,6 +42,7 @@ def evaluate(
     threshold: Annotated[
         float | None, option("SCORE", "Count only higher scores. Default: the model's floor.")
     ] = None,
+    confidence: options.Confidence = None,
     min_size: options.MinSize = None,
     max_size: options.MaxSize = None,
     overlap: options.Overlap = None,
@@ -64,7 +65,16 @@ def evaluate(
 
     subset = options.parse_components(components)
     detector = dpm.Detector(
-        model, backend, search, threshold, min_size, max_size, overlap, subset, threads
+        model,
+        backend,
+        search,
+        threshold,
+        min_size,
+        max_size,
+        overlap,
+        subset,
+        threads,
+        confidence=confidence,
     )
     dataset = dpm.load_dataset(data, split, prefer=EVALUATION_SPLITS)
     images = [sample.image for sample in dataset]
@@ -81,6 +91,12 @@ def evaluate(
     (_print_json if format == "json" else _print_table)(report, len(dataset))
     if report.left_out:
         say(f"Left out, as the data has no such object: {', '.join(report.left_out)}.")
+    for name, small in report.small_misses.items():
+        say(
+            f"{name}: {small.too_small:,} of {counted(small.misses, 'missed object')} "
+            f"{'is' if small.too_small == 1 else 'are'} smaller than the model looks for. "
+            f"--min-size {small.min_size} reaches them, and takes longer."
+        )
     if report.trained_share:
         say(
             f"Warning: the model was trained on about {report.trained_share:.0%} of these images, "
@@ -143,6 +159,7 @@ def _print_json(report: "Report", images: int) -> None:
             for (label, other), count in report.confusions.items()
         ],
         "trained_share": report.trained_share,
+        "small_misses": {label: each._asdict() for label, each in report.small_misses.items()},
         "left_out": report.left_out,
         "alignments": {label: each._asdict() for label, each in report.alignments.items()},
     }

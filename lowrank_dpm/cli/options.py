@@ -41,6 +41,10 @@ Search = Annotated[
     str,
     option("NAME", "auto (default), exact, coarse_to_fine, cascade, neighborhood or flex3d."),
 ]
+Confidence = Annotated[
+    float | None,
+    option("0..1", "In place of --threshold: only detections that are more likely to be right."),
+]
 MinSize = Annotated[
     float | None,
     option("PIXELS", "The height of the smallest object. A small one enlarges the image."),

@@ -52,6 +52,8 @@ class Detector:
         components: The indices of the components to try. None: all.
         threads: CPU threads. None: the cores that this process may use.
         labels: Run only the models that have these labels. None: all.
+        confidence: In place of `threshold`, only detections that are right with a higher
+            probability are returned. It reaches no lower than each model's floor.
 
     Attributes:
         models: The loaded models, in the order of `Detections.class_ids`.
@@ -70,8 +72,11 @@ class Detector:
         components: Sequence[int] | None = None,
         threads: int | None = None,
         labels: str | Sequence[str] | None = None,
+        confidence: float | None = None,
     ) -> None:
-        options = SearchOptions(search, threshold, min_size, max_size, overlap, components, threads)
+        options = SearchOptions(
+            search, threshold, min_size, max_size, overlap, components, threads, confidence
+        )
         is_one = isinstance(model, Model | str | PathLike) or not isinstance(model, Iterable)
         sources: Any = [model] if is_one else model
         models = [each for source in sources for each in load_models(source)]
@@ -129,7 +134,7 @@ class Detector:
 
     def at_floor(self) -> "Detector":
         """The detector that evaluation uses: at each model's floor, unless it has a threshold."""
-        return self if self.options.threshold is not None else self._with(towards_floor=1.0)
+        return self if self.options.has_threshold else self._with(towards_floor=1.0)
 
     def for_hiding(self) -> "Detector":
         """A detector that misses less, at the price of time and of more false alarms.
@@ -263,11 +268,9 @@ class HidingDetector(Detector):
     """What `Detector.for_hiding` gives. It runs the five steps on several views of each image."""
 
     def _compile(self, models: Sequence[Model], backend: Backend, options: SearchOptions) -> None:
-        super()._compile(models, backend, replace(options, threshold=None, towards_floor=0))
+        super()._compile(models, backend, options.with_default_threshold(0))
         finer = [replace(model, enlargement=min(2 * model.enlargement, 64)) for model in models]
-        lowest = replace(
-            options, threshold=None, towards_floor=max(options.towards_floor, CUT_TOWARDS_FLOOR)
-        )
+        lowest = options.with_default_threshold(max(options.towards_floor, CUT_TOWARDS_FLOOR))
         if any(options.threshold_for(model) < lowest.threshold_for(model) for model in models):
             lowest = options
         self._close = _ViewDetector._of(finer, backend, lowest)

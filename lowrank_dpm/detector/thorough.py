@@ -60,6 +60,7 @@ class ThoroughSearch:
     ) -> None:
         self._quick, self._close, self._nms = quick, close, backend.nms
         self._threshold = -np.inf if options.threshold is None else options.threshold
+        self._confidence = options.confidence or 0
         own = [min(options.threshold_for(m), options.default_threshold(m)) for m in models]
         self._whole_thresholds = np.array(own)
         self._points = np.array([model.operating_point for model in models])
@@ -113,7 +114,7 @@ class ThoroughSearch:
 
     def _result(self, views: Sequence[Detections]) -> Detections:
         found = self._merged(views)
-        return found[found.scores > self._threshold]
+        return found[(found.scores > self._threshold) & (found.confidence >= self._confidence)]
 
     def _leads(self, found: Detections) -> np.ndarray:
         return (found.scores - self._points[found.class_ids]) / self._spans[found.class_ids]

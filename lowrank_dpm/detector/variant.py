@@ -1,7 +1,7 @@
 """A detector's models for one kind of image, made ready for the last three steps of detection."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from lowrank_dpm.backend import Backend
 from lowrank_dpm.boxes import Detections
 from lowrank_dpm.engine import SearchOptions
 from lowrank_dpm.model import Model
+from lowrank_dpm.scores import probabilities
 from lowrank_dpm.stages import STAGES
 from lowrank_dpm.support.arrays import Array
 
@@ -27,6 +28,7 @@ class Variant:
             models = [replace(model, overlap=options.overlap) for model in models]
         self._stages = [each for stage in STAGES if (each := stage(models, backend)).records]
         self._thresholds = np.array(list(map(options.threshold_for, models)))
+        self._midpoints, self._slopes = np.array([astuple(m.confidence_curve) for m in models]).T
         lowest = [self._lowest_score(index, own, options) for index, own in enumerate(models)]
         self.engine = backend.compile(models, options, lowest)
         self.enlargement = max(scanner.enlargement for scanner in self.engine.scanners)
@@ -37,7 +39,11 @@ class Variant:
         for stage in self._stages:
             found = stage.apply(found, pixels) if len(found) else found
         is_over = found.scores > self._thresholds[found.class_ids]
-        return found if is_over.all() else found[is_over]
+        return self._with_confidence(found if is_over.all() else found[is_over])
+
+    def _with_confidence(self, found: Detections) -> Detections:
+        log_odds = self._slopes[found.class_ids] * (found.scores - self._midpoints[found.class_ids])
+        return replace(found, confidence=probabilities(log_odds).astype(np.float32))
 
     def _lowest_score(self, index: int, model: Model, options: SearchOptions) -> float:
         """Where a model's search stops. It goes under the floor only if the threshold does.

@@ -23,7 +23,7 @@ class LabelledBox(NamedTuple):
 
 
 def draw_detections(image: ImageSource, found: Detections, *, parts: bool = False) -> Image.Image:
-    """A new, upright image with each detection's box, label and score; a colour a model.
+    """A new, upright image with each detection's box, label and confidence; a colour a model.
 
     It is in sRGB, and is RGBA if any of the image is transparent, and otherwise RGB.
 
@@ -35,7 +35,7 @@ def draw_detections(image: ImageSource, found: Detections, *, parts: bool = Fals
     boxes = [
         LabelledBox(
             found.boxes[row],
-            f"{found.labels[row]} {found.scores[row]:.2f}",
+            f"{found.labels[row]} {found.confidence[row]:.0%}",
             colour(found.class_ids[row]),
         )
         for row in np.argsort(found.scores, kind="stable")

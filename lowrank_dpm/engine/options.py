@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from lowrank_dpm.model import Model
@@ -48,6 +48,7 @@ class SearchOptions:
     overlap: float | None = None
     components: Sequence[int] | None = None
     threads: int | None = None
+    confidence: float | None = None
     towards_floor: float = 0.0
     """How far the default threshold lies on the way from the operating point to the floor."""
 
@@ -56,6 +57,7 @@ class SearchOptions:
             raise InputError(f"unknown search {self.search!r}: choose from {', '.join(known)}")
         limits = {
             "threshold": (-math.inf, math.inf),
+            "confidence": (0, 1),
             "min_size": (1, 1e9),
             "max_size": (1, math.inf),
             "overlap": (0, 1),
@@ -64,6 +66,8 @@ class SearchOptions:
         for name, (lowest, highest) in limits.items():
             if (value := getattr(self, name)) is not None:
                 check_number(name, value, lowest, highest, whole=name == "threads")
+        if self.threshold is not None and self.confidence is not None:
+            raise InputError("confidence takes the place of threshold: give one of them")
         if self.min_size and self.max_size and self.min_size > self.max_size:
             raise InputError(f"min_size {self.min_size:g} is over max_size {self.max_size:g}")
         if self.components is not None:
@@ -71,10 +75,20 @@ class SearchOptions:
             if not self.components:
                 raise InputError("components is empty: name at least one, or give None for all")
 
+    @property
+    def has_threshold(self) -> bool:
+        """Whether the caller chose one, as a score or as a confidence."""
+        return self.threshold is not None or self.confidence is not None
+
+    def with_default_threshold(self, towards_floor: float) -> "SearchOptions":
+        return replace(self, threshold=None, confidence=None, towards_floor=towards_floor)
+
     def default_threshold(self, model: Model) -> float:
         return (1 - self.towards_floor) * model.operating_point + self.towards_floor * model.floor
 
     def threshold_for(self, model: Model) -> float:
+        if self.confidence is not None:
+            return max(model.confidence_curve.score_at(self.confidence), model.floor)
         return self.default_threshold(model) if self.threshold is None else float(self.threshold)
 
     def search_for(self, model: Model) -> Search:

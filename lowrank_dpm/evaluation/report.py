@@ -10,6 +10,7 @@ from lowrank_dpm.evaluation.alignment import Alignment
 from lowrank_dpm.evaluation.curve import Curve
 from lowrank_dpm.evaluation.mistakes import ImageMistakes, OperatingPoint, count_confusions
 from lowrank_dpm.evaluation.plotting import save_plot
+from lowrank_dpm.evaluation.small_objects import SmallMisses
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,8 @@ class Report:
         operating_points: Each label's precision, recall and F1 at the detector's threshold.
         mistakes: The images that have a miss or a false alarm at that threshold, worst first.
         trained_share: About what share of the images the models were trained on.
+        small_misses: For each label that has any, the misses that are smaller than the detector
+            looks for, and the `min_size` that reaches them.
     """
 
     metric: str
@@ -39,6 +42,7 @@ class Report:
     operating_points: Mapping[str, OperatingPoint] = field(default_factory=dict)
     mistakes: Sequence[ImageMistakes] = field(default=(), repr=False)
     trained_share: float = 0.0
+    small_misses: Mapping[str, SmallMisses] = field(default_factory=dict)
 
     @property
     def confusions(self) -> dict[tuple[str, str], int]:

@@ -1,5 +1,6 @@
 """Running a detector over a data set, and scoring what it found."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -24,6 +25,7 @@ from lowrank_dpm.evaluation.mistakes import (
     worst_first,
 )
 from lowrank_dpm.evaluation.report import Report
+from lowrank_dpm.evaluation.small_objects import small_misses
 from lowrank_dpm.support.errors import InputError
 
 _TASK = "Evaluating"
@@ -86,7 +88,12 @@ def evaluate(
     report = score_detections(
         search(), dataset, labels, metric, align_boxes=align_boxes, thresholds=thresholds
     )
-    return replace(report, trained_share=trained_share(detector.models, dataset))
+    most_pixels = max(math.prod(sample.image_size) for sample in dataset)
+    return replace(
+        report,
+        trained_share=trained_share(detector.models, dataset),
+        small_misses=small_misses(detector, labels, report.mistakes, most_pixels),
+    )
 
 
 def score_detections(

@@ -11,7 +11,7 @@ import numpy as np
 from lowrank_dpm.channels import CHANNELS, COLOUR_CHANNELS, HOG_CHANNELS, Features
 from lowrank_dpm.model.cascade import Cascade
 from lowrank_dpm.model.npz import write_npz
-from lowrank_dpm.scores import DEFAULT_FLOOR, MAX_SCORE
+from lowrank_dpm.scores import DEFAULT_FLOOR, MAX_SCORE, ConfidenceCurve
 from lowrank_dpm.stages import STAGES, Stage
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.frozen import Frozen, check_known
@@ -103,6 +103,7 @@ class GreyWeights(_RecordsOfWeights):
     components: tuple[Component, ...]
     padding: tuple[int, int]
     cascade: Cascade | None = None
+    confidence: ConfidenceCurve | None = None
 
     @staticmethod
     def of(model: "Model") -> "GreyWeights":
@@ -133,6 +134,7 @@ class Model(_AllRecords):
         channels: The name of each feature channel of the filters.
         box_voting: Whether a detection's box is averaged with those that NMS dropped for it.
         grey: What a colour model uses on grey images, or None if it uses its own weights there too.
+        confidence: What was fitted on held-out images, or None. See `confidence_curve`.
         box_refiner: (4, features + 1) or None. Rows move x1, y1, x2 and y2 after NMS; columns weigh
             the features of a crop around the box, and then a constant.
         rivals: The labels that never cover the same object as this one. In one detector, a box is
@@ -155,6 +157,7 @@ class Model(_AllRecords):
     channels: tuple[str, ...] = HOG_CHANNELS
     box_voting: bool = False
     grey: GreyWeights | None = None
+    confidence: ConfidenceCurve | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -228,6 +231,11 @@ class Model(_AllRecords):
     def floor(self) -> float:
         """The high-recall threshold: where evaluation runs, and the lowest a cascade supports."""
         return DEFAULT_FLOOR if self.cascade is None else self.cascade.floor
+
+    @property
+    def confidence_curve(self) -> ConfidenceCurve:
+        """From scores to probabilities: the fitted curve, or else one by the operating point."""
+        return self.confidence or ConfidenceCurve.around(self.operating_point)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to exactly this path, atomically, in the versioned `.npz` format."""

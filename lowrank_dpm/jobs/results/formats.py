@@ -156,6 +156,7 @@ class _Coco:
                 "score": one["score"],
                 "file_name": str(result.source),
                 "label": one["label"],
+                "confidence": one["confidence"],
             }
             if result.frame is not None:
                 record["frame"] = result.frame
@@ -215,6 +216,7 @@ def _records(found: Detections) -> list[dict[str, Any]]:
         "score": _rounded(found.scores, _SCORE_DECIMALS),
         "box": _rounded(found.boxes, _PIXEL_DECIMALS),
         "component": found.components.tolist(),
+        "confidence": _rounded(found.confidence, _SCORE_DECIMALS),
     }
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 

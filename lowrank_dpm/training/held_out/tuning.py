@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lowrank_dpm import __version__
+from lowrank_dpm.evaluation.confidence import fit_confidence
 from lowrank_dpm.evaluation.mistakes import OperatingPoint
 from lowrank_dpm.evaluation.thresholds import choose_thresholds
 from lowrank_dpm.model import Features, GreyWeights, Model
@@ -71,11 +72,17 @@ def tune_scores(labels: Sequence[HeldOut], for_grey: Mapping[str, HeldOut]) -> l
         else:
             figures, own = _figures(own, threshold), _rescaled(own, threshold, common)
             if (grey := for_grey.get(own.label)) and (alone := _thresholds([grey])[0]) is not None:
-                own = own.with_fields(grey=GreyWeights.of(_rescaled(grey, alone, common).model))
+                variant = _with_confidence(_rescaled(grey, alone, common), common)
+                own = own.with_fields(grey=GreyWeights.of(variant))
                 figures["ap_without_colour"] = round(grey.ap, 3)
         provenance = _provenance(own.problem, figures)
         rescaled.append(own.with_fields(operating_point=common, provenance=provenance))
-    return [each.model for each in with_stages(rescaled, joins_labels=True)]
+    return [_with_confidence(each, common) for each in with_stages(rescaled, joins_labels=True)]
+
+
+def _with_confidence(own: HeldOut, operating_point: float) -> Model:
+    as_new = replace(own.curve, scores=rescaled_score(own.curve.scores, _NEW_OBJECTS))
+    return replace(own.model, confidence=fit_confidence(as_new, operating_point))
 
 
 def _thresholds(labels: Sequence[HeldOut]) -> list[float | None]:
