@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from array_api_compat import is_jax_array
+from array_api_compat import array_namespace, is_jax_array
 
 from lowrank_dpm.boxes.nms import suppressors, voted
 from lowrank_dpm.engine import Engine, PortableEngine, Pyramid, SearchOptions
@@ -48,7 +48,8 @@ class Backend:
     works_in_batches: ClassVar[bool] = False
 
     def __init__(self, xp: Namespace) -> None:
-        self.xp = xp
+        # PyTorch's own namespace departs from the standard, and array-api-compat mends that.
+        self.xp = xp if hasattr(xp, "__array_api_version__") else array_namespace(xp.empty(0))
 
     def compile(
         self,

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,8 @@ def examples_folder(tmp_path, monkeypatch):
 def test_python_examples_run(page, blocks, examples_folder):
     namespace = {"__name__": "__main__"}
     for block in blocks:
+        if "import torch" in block[1] and not find_spec("torch"):
+            continue  # It is too large for the 'test' extra.
         # With the lines above it left blank, a traceback points into the page.
         source = "\n" * block.string.count("\n", 0, block.start(1)) + block[1]
         exec(compile(source, str(page), "exec"), namespace)

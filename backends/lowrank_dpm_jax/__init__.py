@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from lowrank_dpm.backend import Backend
+from lowrank_dpm.detector.levels import Levels
 from lowrank_dpm.engine import FlatPyramid, PortableEngine, SearchResult
 from lowrank_dpm.engine.geometry import PyramidPlan
 from lowrank_dpm.support.arrays import Array, to_host
@@ -17,6 +18,13 @@ from lowrank_dpm_jax.pyramid import PyramidBuilder
 from lowrank_dpm_jax.runner import JitRunner, local_devices
 
 _FEWEST_EXAMPLES = 1024
+
+# JAX looks inside a list, but not inside a subclass of it.
+jax.tree_util.register_pytree_node(
+    Levels,
+    lambda levels: (list(levels), (levels.scales, levels.cell_sizes)),
+    lambda layout, levels: Levels(levels, *layout),
+)
 
 
 class JaxEngine(PortableEngine):

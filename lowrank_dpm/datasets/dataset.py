@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from lowrank_dpm.datasets.cleaning import drop_unusable_boxes
 from lowrank_dpm.datasets.placement import with_image_sizes
 from lowrank_dpm.datasets.sample import UNNAMED, Sample, plain_label
+from lowrank_dpm.images import is_several
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.words import counted
 
@@ -43,7 +44,7 @@ class Dataset(Sequence[Sample]):
     ) -> None:
         if isinstance(images, str | PathLike):
             raise InputError(f"{images}: Dataset takes a list of images; use load_dataset")
-        if not isinstance(images, Iterable) or _is_one_image(images):
+        if not is_several(images):
             raise InputError(
                 "Dataset takes a list of images: for one, use Dataset([image], [boxes])"
             )
@@ -125,12 +126,6 @@ class Dataset(Sequence[Sample]):
         boxes = sum(len(sample.boxes) for sample in self)
         contents = f"{counted(len(self), 'image')} and {counted(boxes, 'box')}"
         return f"<Dataset of {contents}, from {self.source}>"
-
-
-def _is_one_image(images: Any) -> bool:
-    """Whether an array is grey rows or colour rows, as opposed to a stack of images."""
-    shape = list(getattr(images, "shape", ()))
-    return len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
 
 
 def _per_image(key: str, given: Any, count: int) -> list[Any]:

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from lowrank_dpm.backend import Backend, get_backend
 from lowrank_dpm.boxes import Detections
+from lowrank_dpm.detector.levels import Levels
 from lowrank_dpm.detector.many import (
     Pending,
     check_several,
@@ -87,7 +88,7 @@ class Detector:
         self._compile(models, get_backend(backend), options)
 
     def detect(self, image: ImageSource) -> Detections:
-        """The objects in an image, given as a path, a PIL image or an RGB array."""
+        """The objects in an image, given as a path, a file's bytes, a PIL image or an RGB array."""
         pixels = self._read(image)
         variant = self._variant_for(pixels)
         candidates = variant.engine.search(pixels)
@@ -209,19 +210,26 @@ class Detector:
             return ((frame, self.detect(frame.pixels)) for frame in frames)
         return paired_with_frames(frames, partial(self.detect_many, executor=executor))
 
-    def pyramid(self, image: ImageSource) -> list[Array]:
-        """The HOG levels that `detect` searches, by falling image size and rising cell size."""
+    def pyramid(self, image: ImageSource) -> Levels:
+        """The HOG levels that `detect` searches, by falling image size and rising cell size.
+
+        The list also has their `scales` and `cell_sizes`.
+        """
         pixels = self._read(image)
         engine = self._variant_for(pixels).engine
-        [(plan, _)] = plan_passes(pixels.shape[:2], engine.scanners, divisible=False)
-        return engine.build_pyramid(pixels, plan).levels()
+        [(plan, _)] = plan_passes(tuple(pixels.shape[:2]), engine.scanners, divisible=False)
+        return Levels(
+            engine.build_pyramid(pixels, plan).levels(),
+            [2 ** (-level.step / plan.steps_per_octave) for level in plan.levels],
+            [level.cell_size for level in plan.levels],
+        )
 
     def _detect_here(self, images: Iterable[ImageSource]) -> Iterator[Detections | Exception]:
         threads, in_batch = self._usual.engine.threads, self._in_batches
 
         def pending(image: ImageSource) -> Pending:
             """Files are left for threads to decode. Any other source may change once passed."""
-            if isinstance(image, str | PathLike):
+            if isinstance(image, str | PathLike | bytes):
                 return partial(self._try_reading, image)
             pixels, reads_ahead = self._try_reading(image), in_batch or threads > 1
             is_held = reads_ahead and not isinstance(pixels, Exception)
@@ -231,14 +239,16 @@ class Detector:
             return in_batches(map(pending, images), self._variant_for, threads)
         return on_threads(map(pending, images), self.detect, threads, self._enlargement)
 
-    def _sendable(self, image: ImageSource) -> Path | Array | Exception:
+    def _sendable(self, image: ImageSource) -> Path | bytes | Array | Exception:
         if isinstance(image, str | PathLike):
             return Path(image).absolute()
+        if isinstance(image, bytes):
+            return image
         pixels = self._try_reading(image)
         return pixels if isinstance(pixels, Exception) else to_host(pixels).copy()
 
-    def _detect_sent(self, image: Path | Array | Exception) -> Detections | Exception:
-        pixels = self._try_reading(image) if isinstance(image, Path) else image
+    def _detect_sent(self, image: Path | bytes | Array | Exception) -> Detections | Exception:
+        pixels = self._try_reading(image) if isinstance(image, Path | bytes) else image
         return pixels if isinstance(pixels, Exception) else self.detect(pixels)
 
     def _try_reading(self, image: ImageSource) -> Array | Exception:
@@ -290,7 +300,7 @@ class HidingDetector(Detector):
         many = partial(on_threads, threads=threads, enlargement=self._enlargement)
         return self._search.in_frames(frames, self._read, many)
 
-    def pyramid(self, image: ImageSource) -> list[Array]:
+    def pyramid(self, image: ImageSource) -> Levels:
         return self._close.pyramid(self._read(image))
 
     def _check_size(self, name: str, rows: int, columns: int) -> None:

@@ -7,11 +7,10 @@ from itertools import groupby
 from typing import Any, TypeAlias
 
 from array_api_compat import is_array_api_obj
-from PIL import Image
 
 from lowrank_dpm.boxes import Detections
 from lowrank_dpm.detector.variant import Variant
-from lowrank_dpm.images import Frame
+from lowrank_dpm.images import Frame, is_several
 from lowrank_dpm.parallel.threads import map_ahead, noting
 from lowrank_dpm.support.arrays import Array
 from lowrank_dpm.support.errors import InputError
@@ -22,21 +21,15 @@ Pending: TypeAlias = Array | Exception | Callable[[], Array | Exception]
 _SMALL_IMAGE = 1_500_000
 """Images up to this many pixels get a thread each. Larger ones take turns on all the threads, so
 that memory does not multiply."""
-_MOST_CHANNELS = 4
 
 
 def check_several(images: Any, caller: str) -> None:
-    """One image could be iterated too, and each of its rows taken for an image."""
-    if is_array_api_obj(images):
-        # Three axes are a stack of grey images only if the last cannot be colour channels.
-        shape = tuple(images.shape)
-        if len(shape) > 3 or (len(shape) == 3 and shape[2] > _MOST_CHANNELS):
-            return
-        given = f"an array of shape {shape} is one"
-    elif isinstance(images, bytes | Image.Image) or not isinstance(images, Iterable):
-        given = f"was given one {type(images).__name__}"
-    else:
+    if is_several(images):
         return
+    if is_array_api_obj(images):
+        given = f"an array of shape {tuple(images.shape)} is one"
+    else:
+        given = f"was given one {type(images).__name__}"
     raise InputError(f"{caller} takes several images, but {given}: give a list, such as [image]")
 
 

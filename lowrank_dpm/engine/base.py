@@ -95,7 +95,10 @@ class Engine(ABC, Generic[EnginePyramid]):
 
     def search(self, pixels: Array) -> SearchResult:
         """Each model's candidates in one image, found on all the threads."""
-        shape, (firsts, seconds, refinements) = pixels.shape[:2], zip(*self.rounds, strict=True)
+        shape, (firsts, seconds, refinements) = (
+            tuple(pixels.shape[:2]),
+            zip(*self.rounds, strict=True),
+        )
         by_pass = list(self.search_passes(pixels, self._passes(shape, False), firsts, sparse=False))
         found, survivors = zip(*map(_joined, self.models, zip(*by_pass, strict=True)), strict=True)
         seeds = list(map(Refinement.seeds, refinements, found))
@@ -127,7 +130,7 @@ class Engine(ABC, Generic[EnginePyramid]):
         self, pixels: Array, steps: Sequence[Sequence[int]] | None = None
     ) -> list[PreparedImage]:
         """One pyramid of an image, as each model sees it at its own steps; by default, at all."""
-        shape = pixels.shape[:2]
+        shape = tuple(pixels.shape[:2])
         steps = steps or [scanner.steps(shape) for scanner in self.scanners]
         plan, scans = lay_out(shape, self.scanners, steps)
         pyramid = self.build_pyramid(pixels, plan)

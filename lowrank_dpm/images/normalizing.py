@@ -3,16 +3,18 @@
 from typing import Any, Protocol
 
 import numpy as np
-from array_api_compat import array_namespace, is_array_api_obj
+from array_api_compat import array_namespace, is_array_api_obj, is_torch_array
 
 from lowrank_dpm.images.errors import ImageError
 from lowrank_dpm.images.white import find_white
+from lowrank_dpm.support.arrays import to_host
 
 _FAR_OVER_WHITE = 10**6
+_MOST_CHANNELS = 4
 
 
 class Array(Protocol):
-    """An array of NumPy, CuPy, JAX or another library that follows the array API."""
+    """An array of NumPy, CuPy, JAX, PyTorch or another library that follows the array API."""
 
     @property
     def shape(self) -> tuple[Any, ...]: ...
@@ -29,7 +31,8 @@ def normalize_array(array: Any) -> Any:
     but hot pixels and highlights, which are clipped. The image is laid over white, unless its
     alpha is the same everywhere.
 
-    A NumPy result is writable and C-contiguous.
+    A PyTorch tensor may have its channels first. One on the CPU gives a NumPy array, so that
+    PyTorch's threads are never started. A NumPy result is writable and C-contiguous.
     """
     image = eight_bits(array)
     if image.shape[2] in (2, 4):
@@ -43,12 +46,13 @@ def normalize_array(array: Any) -> Any:
 def eight_bits(array: Any) -> Any:
     """An array as uint8 (rows, columns, channels). Alpha is scaled apart from the colours."""
     array_size(array)
-    array = np.asarray(array) if isinstance(array, np.ndarray) else array
-    xp = array_namespace(array)
-    planes = array[..., None] if array.ndim == 2 else array
-    if array.dtype == xp.uint8:
+    values = _tensor_values(array) if is_torch_array(array) else array
+    values = np.asarray(values) if isinstance(values, np.ndarray) else values
+    xp = array_namespace(values)
+    planes = values[..., None] if values.ndim == 2 else values
+    if planes.dtype == xp.uint8:
         return planes
-    if not xp.isdtype(array.dtype, ("bool", "integral", "real floating")):
+    if not xp.isdtype(planes.dtype, ("bool", "integral", "real floating")):
         raise _bad_array(array, "convert it to uint8")
     if planes.shape[2] in (1, 3):
         return _to_bytes(planes, array)
@@ -59,19 +63,53 @@ def eight_bits(array: Any) -> Any:
 def array_size(array: Any) -> tuple[int, int]:
     """The rows and columns of an array, after checking that it has the shape of an image."""
     if not isinstance(array, np.ndarray) and not is_array_api_obj(array):
-        raise ImageError(f"an image is a path, a PIL image or an array, not {type(array).__name__}")
-    shape = array.shape
+        mend = "; give what its read() returns" if hasattr(array, "read") else ""
+        raise ImageError(
+            "an image is a path, the bytes of a file, a PIL image or an array, "
+            f"not {type(array).__name__}{mend}"
+        )
+    shape = _shape_with_channels_last(array)
     if len(shape) == 4:
         raise _bad_array(array, "give one image of the stack, or the stack to detect_many")
+    if len(shape) == 1 and str(array.dtype).endswith("uint8"):
+        raise _bad_array(array, "give an encoded file as bytes, or pixels in rows and columns")
     if len(shape) not in (2, 3):
         raise _bad_array(array, "expected (rows, columns) or (rows, columns, channels)")
     if 0 in shape:
         raise _bad_array(array, "it is empty; check the crop or the read that made it")
-    if len(shape) == 3 and shape[2] > 4:
-        if shape[0] <= 4:
+    if len(shape) == 3 and shape[2] > _MOST_CHANNELS:
+        if shape[0] <= _MOST_CHANNELS:
             raise _bad_array(array, "put the channels last, with moveaxis(image, 0, -1)")
         raise _bad_array(array, "expected 1 to 4 channels; give a stack to detect_many")
     return shape[0], shape[1]
+
+
+def is_stack(array: Any) -> bool:
+    """Whether an array holds several images. Three axes do only if none can be the channels."""
+    shape = _shape_with_channels_last(array)
+    return len(shape) > 3 or (len(shape) == 3 and shape[2] > _MOST_CHANNELS)
+
+
+def _has_channels_first(array: Any) -> bool:
+    """That is PyTorch's custom. In any other library it may as well be a stack of grey images."""
+    shape = array.shape
+    return is_torch_array(array) and len(shape) == 3 and shape[0] <= _MOST_CHANNELS < shape[2]
+
+
+def _shape_with_channels_last(array: Any) -> tuple[int, ...]:
+    shape = tuple(array.shape)
+    return (*shape[1:], shape[0]) if _has_channels_first(array) else shape
+
+
+def _tensor_values(tensor: Any) -> Any:
+    """With the channels last, without gradients, and in a dtype that can be computed with."""
+    values = (tensor.permute(1, 2, 0) if _has_channels_first(tensor) else tensor).detach()
+    if values.is_floating_point() and values.itemsize < 4:  # NumPy has no bfloat16 or float8.
+        values = values.float()
+    if values.is_cpu:
+        return to_host(values)
+    # PyTorch cannot compare unsigned integers that are wider than a byte.
+    return values.long() if values.itemsize > 1 and not values.is_signed() else values
 
 
 def _bad_array(array: Any, mend: str) -> ImageError:

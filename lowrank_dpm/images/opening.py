@@ -8,13 +8,16 @@ from contextlib import contextmanager
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 from PIL import Image, JpegImagePlugin, features
 
 from lowrank_dpm.images.errors import ImageError, blaming, decoding
 from lowrank_dpm.images.tiff import TiffFile
 from lowrank_dpm.support.extras import import_extra
+
+Encoded: TypeAlias = bytes | bytearray | memoryview
+"""The content of an image file."""
 
 # How the files start that each of Pillow's plugins reads.
 _SIGNATURES = {
@@ -33,7 +36,9 @@ _SIGNATURE_BYTES = 64
 
 
 @contextmanager
-def opened(source: str | PathLike[str] | Image.Image) -> Iterator[tuple[Image.Image, str]]:
+def opened(
+    source: str | PathLike[str] | Encoded | Image.Image,
+) -> Iterator[tuple[Image.Image, str]]:
     """The undecoded image, and what to call it in messages."""
     if isinstance(source, Image.Image):
         name = str(getattr(source, "filename", "") or "the PIL image")
@@ -43,8 +48,12 @@ def opened(source: str | PathLike[str] | Image.Image) -> Iterator[tuple[Image.Im
             image = _reopened(source) if is_unloaded(source, "TIFF") else source
         yield image, name
         return
-    name = os.fspath(source)
-    with Path(source).open("rb") as file:
+    name = "the bytes" if isinstance(source, Encoded) else os.fspath(source)
+    with (
+        io.BytesIO(bytes(source))
+        if isinstance(source, Encoded)
+        else Path(source).open("rb") as file
+    ):
         with blaming(name):
             image = identify(file if file.seekable() else io.BytesIO(file.read()), name)
         yield image, name

@@ -1,27 +1,30 @@
-"""Files, PIL images and arrays as upright 8-bit RGB."""
+"""Files, their bytes, PIL images and arrays as upright 8-bit RGB."""
 
 import hashlib
+import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from array_api_compat import is_array_api_obj
 from PIL import Image
 
 from lowrank_dpm.images.errors import ImageError, blaming
-from lowrank_dpm.images.normalizing import Array, array_size, normalize_array
-from lowrank_dpm.images.opening import opened
+from lowrank_dpm.images.normalizing import Array, array_size, eight_bits, is_stack, normalize_array
+from lowrank_dpm.images.opening import Encoded, opened
 from lowrank_dpm.images.orientation import stated_orientation, stored_size, upright_size
 from lowrank_dpm.images.pages import count_pages, seek_main_page, seek_pages
 from lowrank_dpm.images.pixels import decode_upright, detached, in_srgb, searched_pixels
 from lowrank_dpm.support.arrays import to_host
 
-ImageSource: TypeAlias = str | PathLike[str] | Image.Image | Array
+ImageSource: TypeAlias = str | PathLike[str] | Encoded | Image.Image | Array
 SizeCheck: TypeAlias = Callable[[int, int], None]
 
 MAX_PIXELS = 100_000_000
+_NOT_ARRAYS = str | PathLike | Encoded | Image.Image
 
 
 class Frame(NamedTuple):
@@ -57,7 +60,7 @@ def read_image(source: ImageSource, check_size: SizeCheck | None = None) -> np.n
     file with several pages or frames it is the first, with a warning: see `read_frames`.
 
     Args:
-        source: A path, a PIL image, or an array that `normalize_array` accepts.
+        source: A path, a file's bytes, a PIL image, or an array that `normalize_array` accepts.
         check_size: Given the upright rows and columns before anything is decoded or allocated;
             it refuses an image by raising. The default refuses more than `MAX_PIXELS`.
 
@@ -71,7 +74,7 @@ def read_image(source: ImageSource, check_size: SizeCheck | None = None) -> np.n
 
 def as_image(source: ImageSource, check_size: SizeCheck | None = None) -> Any:
     """As `read_image`, except that an array stays in its library and on its device."""
-    if not isinstance(source, str | PathLike | Image.Image):
+    if not isinstance(source, _NOT_ARRAYS):
         _check_size(array_size(source), check_size, "the array")
         return normalize_array(source)
     with _main_page(source, check_size) as (image, name, upright):
@@ -92,14 +95,14 @@ def read_as_shown(source: ImageSource) -> Image.Image:
 
     Any other is RGB. Of the metadata it keeps only the timing of an animation's frame.
     """
-    if not isinstance(source, str | PathLike | Image.Image):
+    if not isinstance(source, _NOT_ARRAYS):
         _check_size(array_size(source), None, "the array")
-        return in_srgb(detached(to_host(source), {}))
+        return in_srgb(detached(to_host(eight_bits(source)), {}))
     with _main_page(source, None) as (image, _, upright):
         return in_srgb(detached(upright, image.info))
 
 
-def read_frames(path: str | PathLike[str]) -> Iterator[FileFrame]:
+def read_frames(path: str | PathLike[str] | Encoded) -> Iterator[FileFrame]:
     """Each page of a document or frame of an animation, lazily. Any other image is one frame.
 
     A damaged file yields the frames before the damage, and then raises `ImageError`.
@@ -119,7 +122,7 @@ def read_frames(path: str | PathLike[str]) -> Iterator[FileFrame]:
             time += image.info.get("duration", 0)
 
 
-def count_frames(path: str | PathLike[str]) -> int:
+def count_frames(path: str | PathLike[str] | Encoded) -> int:
     """How many pages or frames a file has, without decoding them."""
     with opened(path) as (image, name), blaming(name):
         return count_pages(image)
@@ -127,10 +130,18 @@ def count_frames(path: str | PathLike[str]) -> int:
 
 def image_size(source: ImageSource) -> tuple[int, int]:
     """The rows and columns of the upright image, without decoding it."""
-    if not isinstance(source, str | PathLike | Image.Image):
+    if not isinstance(source, _NOT_ARRAYS):
         return array_size(source)
     with opened(source) as (image, name), blaming(name):
         return upright_size(image, _main_orientation(image, source))
+
+
+def is_several(images: Any) -> bool:
+    """Whether iterating gives images. One image may be iterable too, by its rows or its bytes."""
+    # NumPy's arrays of strings or objects are lists of paths or of images.
+    if is_array_api_obj(images) and getattr(images.dtype, "kind", "") not in ("O", "U"):
+        return is_stack(images)
+    return isinstance(images, Iterable) and not isinstance(images, _NOT_ARRAYS | io.IOBase)
 
 
 def stored_form(path: str | PathLike[str]) -> tuple[tuple[int, int], int]:

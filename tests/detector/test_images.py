@@ -1,15 +1,18 @@
 """What `Detector.detect` makes of the images that users bring."""
 
+import io
+import pickle
 import re
 import struct
 import tracemalloc
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from lowrank_dpm import Detector
+from lowrank_dpm import Detector, draw_detections
 from lowrank_dpm.boxes import iou
 from tests import golden
 from tests.engines import assert_same_detections
@@ -212,3 +215,65 @@ def test_one_truncated_file_among_many(tmp_path, threads):
     assert len(errors) == 1 and re.search(r"2\.JPG.*truncated", str(errors[0]))
     assert [len(found) > 0 for found in results] == [True, True, False, True, True, True]
     assert_same_detections(results[5], detector.detect(paths[5]))
+
+
+def encoded(image, kind="PNG", **options):
+    Image.fromarray(image).save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("holder", [bytes, bytearray, memoryview])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+def test_bytes_are_read_as_their_file_is(detector, tmp_path, kind, holder):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    (path := tmp_path / "upload").write_bytes(content := encoded(STORED[6], kind, exif=exif))
+    assert_as_plain(detector, holder(content), path)
+    found = detector.detect(path)
+    assert draw_detections(holder(content), found) == draw_detections(path, found)
+
+
+@pytest.mark.parametrize("shared_out", [False, True])
+def test_many_uploads_of_which_some_are_bad(shared_out):
+    detector, errors = Detector(MODEL, threshold=-1.1, threads=2), []
+    buffer = bytearray()
+
+    def uploads():
+        yield from (encoded(RGB), encoded(RGB, "JPEG")[:900], b"", b"<html>")
+        for image in (GREY, RGB):
+            buffer[:] = encoded(image)
+            yield buffer
+
+    with ThreadPoolExecutor(2) as pool:
+        executor = pool if shared_out else None
+        results = list(detector.detect_many(uploads(), executor=executor, on_error=errors.append))
+    for index, plain in {0: RGB, 4: GREY, 5: RGB}.items():
+        assert_same_detections(results[index], detector.detect(plain))
+    for error, cause in zip(errors, ["truncated", "empty", "<html>"], strict=True):
+        assert re.match(f"the bytes: .*{cause}", str(error))
+
+
+@pytest.mark.parametrize("holder", [bytes, bytearray, memoryview, io.BytesIO])
+def test_one_upload_is_not_several(detector, holder):
+    with pytest.raises(ValueError, match=f"was given one {holder.__name__}"):
+        detector.detect_many(holder(encoded(RGB)))
+
+
+def test_bytes_of_too_many_pixels_are_refused_by_their_header(detector, tmp_path):
+    with pytest.raises(ValueError, match=r"10000x10001 pixels.*100 megapixels"):
+        detector.detect(png_header(tmp_path / "a.png", 10_001, 10_000).read_bytes())
+
+
+@pytest.mark.parametrize("min_size", [None, 20, 64])
+def test_a_pyramids_scales_place_its_cells_in_the_image(min_size):
+    image = np.zeros((240, 320, 3), np.uint8)
+    image[:, 200:] = 255
+    models = [MODEL, random_model(levels_per_octave=4)]
+    levels = pickle.loads(pickle.dumps(Detector(models, min_size=min_size).pyramid(image)))
+    assert isinstance(levels, list) and len(levels) > 8
+    assert list(levels.scales) == sorted(levels.scales, reverse=True)
+    for level, scale, cell_size in zip(levels, levels.scales, levels.cell_sizes, strict=True):
+        side = cell_size / scale
+        assert level.shape[:2] == pytest.approx((240 / side - 2, 320 / side - 2), abs=0.75)
+        edge = np.flatnonzero(level[0, :, 0] > level[0, :, 0].max() / 2)
+        assert (edge.min() + 1) * side <= 200 <= (edge.max() + 2) * side

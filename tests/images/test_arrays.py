@@ -1,3 +1,4 @@
+import io
 import re
 
 import array_api_strict
@@ -106,7 +107,8 @@ def test_16_bits_round_to_the_nearest_byte(grey):
         (RGB[5:5], "empty"),
         (RGB[None], "detect_many"),
         (np.zeros((9, 9, 9)), "1 to 4 channels"),
-        (RGB.ravel(), "rows, columns"),
+        (RGB.ravel() / 255, "rows, columns"),
+        (RGB.ravel(), "encoded file as bytes"),
         (RGB.astype(complex), "uint8"),
         (RGB.astype(object), "uint8"),
     ],
@@ -117,7 +119,7 @@ def test_bad_arrays_are_described(array, mend):
         read_image(array)
 
 
-@pytest.mark.parametrize("source", [None, [[1, 2], [3, 4]], b"\xff\xd8"])
+@pytest.mark.parametrize("source", [None, [[1, 2], [3, 4]], io.BytesIO()])
 def test_other_objects_are_refused(source):
     with pytest.raises(ImageError, match=f"not {type(source).__name__}"):
         read_image(source)

@@ -49,7 +49,7 @@ class PyramidPlan:
     def __init__(
         self, image_shape: tuple[int, int], levels: Iterable[Level], steps_per_octave: int
     ) -> None:
-        self.image_shape = image_shape
+        self.image_shape, self.steps_per_octave = image_shape, steps_per_octave
         self.levels = sorted(set(levels))
         levels_at = defaultdict(list)
         for index, level in enumerate(self.levels):

@@ -16,7 +16,7 @@ from tests.engines import (
     PORTABLE,
     engine_of,
 )
-from tests.synthetic import random_image
+from tests.synthetic import random_image, random_model
 
 pytestmark = pytest.mark.slow
 
@@ -74,3 +74,10 @@ def test_a_jax_array_is_an_image(backend, form):
     image = form(random_image(83, 101))
     features = dpm.hog(jax.numpy.asarray(image), 8, backend)
     assert_array_equal(features, dpm.hog(image, 8, backend))
+
+
+def test_a_detectors_levels_pass_through_jit_as_a_list_does(backend):
+    levels = dpm.Detector(random_model(parts=0), backend).pyramid(random_image(50, 60))
+    doubled = jax.jit(lambda levels: jax.tree.map(lambda level: 2 * level, levels))(levels)
+    assert doubled.scales == levels.scales
+    np.testing.assert_array_equal(doubled[-1], 2 * levels[-1])
