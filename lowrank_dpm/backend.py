@@ -64,8 +64,21 @@ class Backend:
         )
 
     def build_pyramid(self, pixels: Array, plan: PyramidPlan) -> Pyramid:
+        return build_pyramid(self._own(pixels), plan)
+
+    def halved(self, pixels: Array) -> Array:
+        """The rounded mean of each square of four pixels. An odd last row or column is doubled."""
+        xp, sums = self.xp, self._own(pixels)
+        if sums.shape[0] % 2:
+            sums = xp.concat([sums, sums[-1:, ...]])
+        sums = xp.astype(sums[0::2, ...], xp.uint16) + sums[1::2, ...]
+        if sums.shape[1] % 2:
+            sums = xp.concat([sums, sums[:, -1:, :]], axis=1)
+        return xp.astype((sums[:, 0::2, :] + sums[:, 1::2, :] + 2) >> 2, xp.uint8)
+
+    def _own(self, pixels: Array) -> Array:
         is_own = isinstance(pixels, type(self.xp.empty(0)))
-        return build_pyramid(pixels if is_own else self.xp.asarray(to_host(pixels)), plan)
+        return pixels if is_own else self.xp.asarray(to_host(pixels))
 
     def hog(self, pixels: Array, cell_size: int, features: Features = Features.HOG) -> Array:
         plan = _one_level(tuple(pixels.shape[:2]), Level(0, cell_size, features))

@@ -38,6 +38,10 @@ class CupyBackend(Backend):
         with self.device.now() as queue:
             return build_pyramids(queue, self.orientations, [(queue.image(held), plan)])[0]
 
+    def halved(self, pixels: Array) -> Array:
+        with self.device.current():
+            return super().halved(pixels)
+
     def suppressors(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
         with self.device.now() as queue:
             return suppressors(queue, sorted_boxes, overlap)

@@ -11,6 +11,7 @@ from lowrank_dpm.model import CHANNELS, Features
 from lowrank_dpm.support.arrays import Array
 from lowrank_dpm_numpy.boxes import TunedBoxMaker
 from lowrank_dpm_numpy.engine import NumpyEngine
+from lowrank_dpm_numpy.features.halving import halved
 from lowrank_dpm_numpy.features.pyramid import PackedPyramid, contiguous
 from lowrank_dpm_numpy.features.windows import whole_levels
 from lowrank_dpm_numpy.memory import Pool
@@ -29,6 +30,9 @@ class NumpyBackend(Backend):
 
     def build_pyramid(self, pixels: Array, plan: PyramidPlan) -> PackedPyramid:
         return PackedPyramid(contiguous(pixels), whole_levels(plan, 1), None, 1, self._pools)
+
+    def halved(self, pixels: Array) -> np.ndarray:
+        return halved(contiguous(pixels))
 
     def hog(self, pixels: Array, cell_size: int, features: Features = Features.HOG) -> np.ndarray:
         """The kernels take no level without cells."""

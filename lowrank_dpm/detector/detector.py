@@ -29,6 +29,7 @@ from lowrank_dpm.model import Model
 from lowrank_dpm.model.loading import ModelSource, load_models
 from lowrank_dpm.model.model_set import with_labels
 from lowrank_dpm.parallel.executors import map_shared
+from lowrank_dpm.selection import BoxSelector
 from lowrank_dpm.support.arrays import Array, to_host
 from lowrank_dpm.support.checks import check_number
 from lowrank_dpm.support.errors import InputError, MissingExtraError
@@ -184,7 +185,8 @@ class Detector:
             if on_error is None:
                 raise result
             on_error(result)
-            return self._usual.boxes(SearchResult((1, 1), [], [None] * len(self.models)))
+            nothing = [None] * len(self.models)
+            return BoxSelector(self._backend, self.models)(SearchResult((1, 1), [], nothing))
 
         if executor is None:
             results = self._detect_here(images)

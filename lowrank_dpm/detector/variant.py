@@ -1,12 +1,14 @@
 """A detector's models for one kind of image, made ready for the last three steps of detection."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, replace
+from typing import Any
 
 import numpy as np
 
 from lowrank_dpm.backend import Backend
 from lowrank_dpm.boxes import Detections
+from lowrank_dpm.detector.shrinking import ShrinkingEngine, halvings_for
 from lowrank_dpm.engine import SearchOptions
 from lowrank_dpm.model import Model
 from lowrank_dpm.scores import probabilities
@@ -30,9 +32,15 @@ class Variant:
         self._thresholds = np.array(list(map(options.threshold_for, models)))
         self._midpoints, self._slopes = np.array([astuple(m.confidence_curve) for m in models]).T
         lowest = [self._lowest_score(index, own, options) for index, own in enumerate(models)]
-        self.engine = backend.compile(models, options, lowest)
+        self.engine: Any
+        self.boxes: Callable[[Any], Detections]
+        if any(halvings_for(model, options) for model in models):
+            self.engine = ShrinkingEngine(backend, models, options, lowest)
+            self.boxes = self.engine.boxes
+        else:
+            self.engine = backend.compile(models, options, lowest)
+            self.boxes = backend.box_selector(backend, models)
         self.enlargement = max(scanner.enlargement for scanner in self.engine.scanners)
-        self.boxes = backend.box_selector(backend, models)
 
     def stages(self, found: Detections, pixels: Array) -> Detections:
         """The detections after each stage that the models have, and over their thresholds."""

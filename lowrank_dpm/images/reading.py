@@ -69,14 +69,15 @@ def read_image(source: ImageSource, check_size: SizeCheck | None = None) -> np.n
         OSError: The file cannot be opened.
     """
     image = as_image(source, check_size)
-    return image if isinstance(image, np.ndarray) else normalize_array(to_host(image))
+    return normalize_array(to_host(image))
 
 
 def as_image(source: ImageSource, check_size: SizeCheck | None = None) -> Any:
-    """As `read_image`, except that an array stays in its library and on its device."""
+    """As `read_image`, except that an array stays in its library, on its device and read-only."""
     if not isinstance(source, _NOT_ARRAYS):
         _check_size(array_size(source), check_size, "the array")
-        return normalize_array(source)
+        is_rgb = type(source) is np.ndarray and (source.dtype, source.shape[2:]) == (np.uint8, (3,))
+        return np.ascontiguousarray(source) if is_rgb else normalize_array(source)
     with _main_page(source, check_size) as (image, name, upright):
         pixels = searched_pixels(upright)
         # Whoever opens a PIL image chooses its frame.

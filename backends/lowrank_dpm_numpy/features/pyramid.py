@@ -2,6 +2,7 @@
 
 import threading
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -155,6 +156,9 @@ class PackedPyramid:
 
 
 def contiguous(pixels: Array) -> np.ndarray:
-    """Kernels only read it. One that is marked read-only would compile them again."""
+    """Kernels only read it, but one that is marked read-only would compile them again."""
     image = np.ascontiguousarray(to_host(pixels))
-    return image if image.flags.writeable else image.copy()
+    if image.flags.writeable:
+        return image
+    unmarked = image.__array_interface__ | {"data": (image.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=unmarked, owner=image))
