@@ -13,7 +13,7 @@ from lowrank_dpm_numpy.boxes import TunedBoxMaker
 from lowrank_dpm_numpy.engine import NumpyEngine
 from lowrank_dpm_numpy.features.halving import halved
 from lowrank_dpm_numpy.features.pyramid import PackedPyramid, contiguous
-from lowrank_dpm_numpy.features.windows import whole_levels
+from lowrank_dpm_numpy.features.windows import WholePyramid
 from lowrank_dpm_numpy.memory import Pool
 from lowrank_dpm_numpy.nms import suppressors
 
@@ -29,7 +29,8 @@ class NumpyBackend(Backend):
         return create_backend, ()
 
     def build_pyramid(self, pixels: Array, plan: PyramidPlan) -> PackedPyramid:
-        return PackedPyramid(contiguous(pixels), whole_levels(plan, 1), None, 1, self._pools)
+        windows = WholePyramid.of(plan).everything(1)
+        return PackedPyramid(contiguous(pixels), windows, None, 1, self._pools)
 
     def halved(self, pixels: Array) -> np.ndarray:
         return halved(contiguous(pixels))

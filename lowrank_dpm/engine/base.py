@@ -95,24 +95,29 @@ class Engine(ABC, Generic[EnginePyramid]):
 
     def search(self, pixels: Array) -> SearchResult:
         """Each model's candidates in one image, found on all the threads."""
-        shape, (firsts, seconds, refinements) = (
-            tuple(pixels.shape[:2]),
-            zip(*self.rounds, strict=True),
-        )
-        by_pass = list(self.search_passes(pixels, self._passes(shape, False), firsts, sparse=False))
-        found, survivors = zip(*map(_joined, self.models, zip(*by_pass, strict=True)), strict=True)
+        by_model = zip(*self.first_round(pixels), strict=True)
+        found, survivors = zip(*map(_joined, self.models, by_model), strict=True)
+        over = map(Candidates.over, self.refined(pixels, found), self.thresholds)
+        return SearchResult(tuple(pixels.shape[:2]), list(over), survivors)
+
+    def first_round(self, pixels: Array) -> Iterator[list[Found]]:
+        """What each model finds in each pass over the scales that are searched everywhere."""
+        passes, searches = self._passes(pixels.shape[:2], False), [own.first for own in self.rounds]
+        return self.search_passes(pixels, passes, searches, sparse=False)
+
+    def refined(self, pixels: Array, found: Sequence[Candidates]) -> Sequence[Candidates]:
+        """Each model's candidates of the first round, and those that they lead to in the second."""
+        _, searches, refinements = zip(*self.rounds, strict=True)
         seeds = list(map(Refinement.seeds, refinements, found))
-        if any(map(len, seeds)):
-            passes = (
-                Pass(plan, list(map(Refinement.regions, refinements, seeds, scans)))
-                for plan, scans in self._passes(shape, True)
-            )
-            by_pass = [
-                [(each, None) for each in found],
-                *self.search_passes(pixels, passes, seconds, sparse=True),
-            ]
-            found = tuple(each[0] for each in map(_joined, self.models, zip(*by_pass, strict=True)))
-        return SearchResult(shape, list(map(Candidates.over, found, self.thresholds)), survivors)
+        if not any(map(len, seeds)):
+            return found
+        passes = (
+            Pass(plan, list(map(Refinement.regions, refinements, seeds, scans)))
+            for plan, scans in self._passes(pixels.shape[:2], True)
+        )
+        by_pass = self.search_passes(pixels, passes, searches, sparse=True)
+        batches = zip(found, *([each for each, _ in own] for own in by_pass), strict=True)
+        return list(map(Candidates.join, self.models, batches))
 
     def search_many(self, images: Iterable[Array]) -> Iterator[SearchResult]:
         """The same for one image after another. A backend that works in batches reads ahead."""

@@ -116,6 +116,7 @@ def _strides(columns: int) -> tuple[int, int]:
     return stride, round_up(stride // TILE, 32)
 
 
+@inline
 def canvas_sizes(rows: int, columns: int) -> tuple[int, int]:
     tile_rows = (2 * rows + _SIDE) // TILE + 1
     return tile_rows * TILE * _strides(columns)[0], tile_rows * _strides(columns)[1]

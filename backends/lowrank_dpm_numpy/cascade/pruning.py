@@ -18,7 +18,6 @@ from lowrank_dpm_numpy.cascade.survivors import (
     SurvivorLists,
     copy_survivor,
     map_index,
-    score_map_of,
     score_of,
     set_score,
     survivor_at,
@@ -91,9 +90,13 @@ def _trails(
 
 
 @inline
+def matching_cell(cell: int, side: int, ratio: int, other_side: int) -> int:
+    return ((2 * cell + 2 + side) * ratio - ((1 + other_side) << RATIO_BITS)) >> (RATIO_BITS + 1)
+
+
+@inline
 def _matching(cell: int, side: int, ratio: int, first: int, end: int) -> int:
-    middle = ((2 * cell + 2 + side) * ratio - ((1 + side) << RATIO_BITS)) >> (RATIO_BITS + 1)
-    return min(max(middle, first), end - 1)
+    return min(max(matching_cell(cell, side, ratio, side), first), end - 1)
 
 
 @routine
@@ -111,7 +114,7 @@ def _count_across_scales(
     count = alive.starts[scale + 1] - first
     fill(violations, count, 0)
     for offset in range(max(-span, -scale), min(span + 1, alive.scales - scale)):
-        other = score_map_of(alive, scale + offset)
+        other = alive.layouts[scale + offset]
         if other.top == other.bottom or (rule == SCALE and offset == 0):
             continue
         ratio = address(geometry.ratios)[len(geometry.ratios) // 2 + offset]
@@ -137,7 +140,7 @@ def apply_rule(
     written = first = 0
     allowed = -1 - threshold if rule == SCALE else 0
     for scale in range(alive.scales):
-        layout, end = score_map_of(alive, scale), alive.starts[scale + 1]
+        layout, end = alive.layouts[scale], alive.starts[scale + 1]
         if rule >= PYRAMID_1 and first < end:
             _count_across_scales(alive, geometry, scale, first, rule, threshold, violations)
         for index in range(first, end):
@@ -195,7 +198,7 @@ def enlist(alive: SurvivorLists, thresholds: Pointer, pruned: Pointer) -> int:
     written = tried = alive.starts[0] = 0
     looks_around = max(thresholds[SEMI_POSITIVE], thresholds[SEMI_NEGATIVE]) > -np.inf
     for scale in range(alive.scales):
-        layout = score_map_of(alive, scale)
+        layout = alive.layouts[scale]
         tried += (layout.bottom - layout.top) * (layout.right - layout.left)
         for row in range(layout.top, layout.bottom):
             for start in range(layout.left, layout.right, _RUN):
@@ -219,7 +222,7 @@ def enlist(alive: SurvivorLists, thresholds: Pointer, pruned: Pointer) -> int:
 def publish(alive: SurvivorLists, places: Pointer) -> None:
     """Put the survivors' scores in the maps, and note in `places` where they went."""
     for scale in range(alive.scales):
-        layout = score_map_of(alive, scale)
+        layout = alive.layouts[scale]
         for index in range(alive.starts[scale], alive.starts[scale + 1]):
             survivor = survivor_at(alive, index)
             place = places[index] = map_index(layout, survivor[ROW], survivor[COLUMN])

@@ -9,15 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from lowrank_dpm.engine.cascade import PYRAMID_RADII
-from lowrank_dpm.engine.geometry import Scan
 from lowrank_dpm_numpy.compiler.jit import inline
 from lowrank_dpm_numpy.compiler.simd import load, reinterpret, store
 from lowrank_dpm_numpy.compiler.simd_types import Pointer
-from lowrank_dpm_numpy.features.layout import COLUMNS, LEFT
+from lowrank_dpm_numpy.features.layout import StoredLevel
+from lowrank_dpm_numpy.memory import fill
 
 BORDER = max(PYRAMID_RADII.values())
 MAP_SLACK = 80
 """Entries after each map, for the widest run of vectors that starts inside it."""
+
+SEPARATED_AT_ONCE = 8
+"""The cells of a row that the root stage copies together."""
 
 ROW, COLUMN, SCORE, SLOT = range(4)
 SURVIVOR = 4
@@ -31,14 +34,15 @@ class ScoreMap(NamedTuple):
     bottom: int
     left: int
     right: int
+    step: int
     root_level: int
     part_level: int
+    offset: float
+    listed: int
+    """How many hypotheses are given, where not all are tried."""
     corner: int
     """The index in the maps of the score at (top, left)."""
     stride: int
-
-
-_MAP_FIELDS = len(ScoreMap._fields)
 
 
 class SurvivorLists(NamedTuple):
@@ -51,33 +55,26 @@ class SurvivorLists(NamedTuple):
     maps: Pointer
 
 
-def lay_out_maps(scan: Scan, levels: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, int]:
-    """The table (components, scales, fields) of `ScoreMap`, and the largest size of all maps."""
-    top, bottom, left, right = scan.bounds.transpose(2, 0, 1)
+@inline
+def placed(layout: ScoreMap, level: StoredLevel, width: int, used: int) -> tuple[ScoreMap, int]:
+    """The layout with its corner and stride, for a root of this width; and the end of its map."""
+    top, bottom, left, right = layout[:4]
     # The root stage filters a level as one long row with this stride, so the gap between two rows
     # of cells must hold the overhang of a window on either side.
-    first, columns = levels[scan.root_levels, LEFT], levels[scan.root_levels, COLUMNS]
-    gapped = np.maximum(first + columns - left, right - first + widths[:, None] - 1) * (
-        top < bottom
-    )
-    stride = np.maximum(right - left + BORDER, gapped)
-    before = BORDER * (stride + 1)
-    sizes = before + (bottom - top + BORDER) * stride + MAP_SLACK
-    ends = sizes.cumsum(axis=1)
-    layouts = np.empty((*top.shape, _MAP_FIELDS), np.int64)
-    layouts[..., :4], layouts[..., 4], layouts[..., 5] = (
-        scan.bounds,
-        scan.root_levels,
-        scan.part_levels,
-    )
-    layouts[..., 6], layouts[..., 7] = ends - sizes + before, stride
-    return layouts, int(ends.max(initial=0))
+    end = right + width - 1
+    stored = min(level.left + level.columns, end + SEPARATED_AT_ONCE - 1)
+    gapped = max(stored - left, end - max(level.left, left)) if top < bottom else 0
+    stride = max(right - left + BORDER, gapped)
+    corner = used + BORDER * (stride + 1)
+    own = ScoreMap(top, bottom, left, right, *layout[4:9], corner, stride)
+    return own, corner + (bottom - top + BORDER) * stride + MAP_SLACK
 
 
 @inline
-def score_map_of(alive: SurvivorLists, scale: int) -> ScoreMap:
-    at = alive.layouts + scale * _MAP_FIELDS
-    return ScoreMap(at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7])
+def blank_maps(alive: SurvivorLists) -> None:
+    for scale in range(alive.scales):
+        layout = alive.layouts[scale]
+        fill(alive.maps + layout.corner, (layout.bottom - layout.top) * layout.stride, np.nan)
 
 
 @inline

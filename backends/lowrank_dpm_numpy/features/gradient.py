@@ -100,7 +100,7 @@ def compute_gradients(gradients: Gradients, y: int) -> None:
     """Put a row in the ring. The first and last pixel of the image's rectangle have none."""
     image, start = gradients.image, row_start(gradients, y) + gradients.image.left
     orientations, magnitudes = gradients.orientations + start, gradients.magnitudes + start
-    plane, last = row_stride(image.right - image.left), image.right - image.left - 2
+    plane, last = image.stride, image.right - image.left - 2
     for x in range(0, last + 1, _RUN):
         pixels = row_of(image, y) + x
         red = _colour_gradients(pixels, 3 * plane)

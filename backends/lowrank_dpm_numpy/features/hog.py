@@ -29,22 +29,14 @@ from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
 from lowrank_dpm_numpy.features.colour import COLOUR_SCRATCH_SIZE, colour_planes
 from lowrank_dpm_numpy.features.gradient import Gradients, compute_gradients, row_start
 from lowrank_dpm_numpy.features.layout import (
-    CELL_SIZE,
-    COLUMNS,
-    HAS_COLOUR,
-    LEFT,
-    LEVEL_WIDTH,
-    ROWS,
     TILE_COLUMNS,
     TILE_ROWS,
-    TOP,
-    WHOLE_COLUMNS,
-    WHOLE_ROWS,
+    StoredLevel,
     feature_grid,
     projected_grid,
 )
 from lowrank_dpm_numpy.features.projection import project_row
-from lowrank_dpm_numpy.features.resize import row_of, row_stride
+from lowrank_dpm_numpy.features.resize import row_of
 from lowrank_dpm_numpy.memory import fill, round_up
 
 _CORNER_START = np.array([1, 0, 1, 0, 1, 1, 0, 0], np.float32)
@@ -93,22 +85,22 @@ def _cast(votes: Pointer, orientation: int, width: int, weights: Vector, magnitu
 
 
 @routine
-def _vote(gradients: Gradients, level: Pointer, run_row: int, votes: Pointer) -> None:
+def _vote(gradients: Gradients, level: StoredLevel, run_row: int, votes: Pointer) -> None:
     """Cast the votes of a row of runs into (2, orientations, cells, 2).
 
     Neighbouring runs share two cells. Even and odd runs get an array each, because a load that
     partly overlaps a recent store is slow. Consecutive votes go to different runs, so none waits.
     """
-    cell, width = level[CELL_SIZE], _plane_width(level[COLUMNS])
-    lead, corner = cell - cell // 2, level[LEFT] * cell
+    cell, width = level.cell_size, _plane_width(level.columns)
+    lead, corner = cell - cell // 2, level.left * cell
     odd_votes = votes + 2 * ORIENTATIONS * width + 4
     # The outermost pixels of the whole grid cast no vote.
     first = 1 - corner
-    end = min((level[COLUMNS] + 3) * cell - lead, (level[WHOLE_COLUMNS] + 2) * cell - 1 - corner)
+    end = min((level.columns + 3) * cell - lead, (level.whole_columns + 2) * cell - 1 - corner)
     first_row = run_row * cell - lead
     # The centre of a cell of odd size is that of a pixel, which is then the first of its run.
     inset = 0.0 if cell % 2 else 0.5
-    for y in range(max(first_row, 1), min(first_row + cell, (level[WHOLE_ROWS] + 2) * cell - 1)):
+    for y in range(max(first_row, 1), min(first_row + cell, (level.whole_rows + 2) * cell - 1)):
         start = row_start(gradients, min(y, gradients.image.rows - 2)) + corner
         orientations, magnitudes = gradients.orientations + start, gradients.magnitudes + start
         for phase in range(cell):
@@ -191,7 +183,7 @@ def _emit(
     histograms: Pointer,
     above: Pointer,
     below: Pointer,
-    level: Pointer,
+    level: StoredLevel,
     pixels: tuple[Pointer, int],
     planes: Pointer,
     output: Pointer,
@@ -200,7 +192,7 @@ def _emit(
 
     `pixels` are the first red one under the row, and the distance to the green one.
     """
-    columns, cell_size = level[COLUMNS], level[CELL_SIZE]
+    columns, cell_size = level.columns, level.cell_size
     width, zero = _plane_width(columns), splat(np.float32(0), LANES)
     store(planes + LANES * TRUNCATION, zero - 1)
     for start in range(0, columns, LANES):
@@ -220,7 +212,7 @@ def _emit(
             texture = _add(texture, _capped(far, scales, planes + LANES * (index + HALF_TURN)))
             _capped(near + far, scales, planes + LANES * (index + ORIENTATIONS))
         last_four = planes + LANES * (ORIENTATIONS + HALF_TURN)
-        if level[HAS_COLOUR]:
+        if level.has_colour:
             scratch = planes + LANES * CHANNELS
             colour_planes(pixels[0] + x * cell_size, pixels[1], cell_size, scratch, last_four)
         else:
@@ -240,13 +232,18 @@ def _emit(
 
 @routine
 def _finish_run_row(
-    gradients: Gradients, level: Pointer, run_row: int, done: int, outputs: Outputs, votes: Pointer
+    gradients: Gradients,
+    level: StoredLevel,
+    run_row: int,
+    done: int,
+    outputs: Outputs,
+    votes: Pointer,
 ) -> None:
     """Vote with a row of runs, after `done` others. From the fourth on, each gives a row of cells.
 
     Three rows of histograms take turns in the scratch, as do two of energies and two of scales.
     """
-    grid, width = feature_grid(outputs.features, level), _plane_width(level[COLUMNS])
+    grid, width = feature_grid(outputs.features, level), _plane_width(level.columns)
     if done == 0:
         fill(votes, _PLANES_OF_SCRATCH * width, 0.0)
     histograms, size = votes + 4 * ORIENTATIONS * width, ORIENTATIONS * width
@@ -264,9 +261,9 @@ def _finish_run_row(
         return
     y, outside = run_row - 3 - grid.top, (TILE_ROWS - 1) * grid.stride
     row = grid.origin + y * grid.stride
-    image, cell = gradients.image, level[CELL_SIZE]
+    image, cell = gradients.image, level.cell_size
     corner_pixel = row_of(image, (run_row - 2) * cell) + ((grid.left + 1) * cell - image.left)
-    pixels = corner_pixel, row_stride(image.right - image.left)
+    pixels = corner_pixel, image.stride
     _emit(histograms + done % 3 * size, above, below, level, pixels, energies + 4 * width, row)
     if y == 0:
         corner = outside + (TILE_COLUMNS - 1) * CHANNELS
@@ -278,10 +275,10 @@ def _finish_run_row(
 
 
 @inline
-def _run_rows(level: Pointer, band: tuple[int, int]) -> tuple[int, int]:
+def _run_rows(level: StoredLevel, band: tuple[int, int]) -> tuple[int, int]:
     """The first row of runs that a band of the level's cells needs, and the end."""
-    first = level[TOP] + level[ROWS] * band[0] // band[1]
-    return first, level[TOP] + level[ROWS] * (band[0] + 1) // band[1] + 3
+    first = level.top + level.rows * band[0] // band[1]
+    return first, level.top + level.rows * (band[0] + 1) // band[1] + 3
 
 
 @routine
@@ -300,8 +297,8 @@ def compute_levels(
     image = gradients.image
     start, stop = image.rows, 0
     for index in range(count):
-        level = levels + index * LEVEL_WIDTH
-        (first, end), cell = _run_rows(level, band), level[CELL_SIZE]
+        level = levels[index]
+        (first, end), cell = _run_rows(level, band), level.cell_size
         start, stop = (
             min(start, (first - 1) * cell + cell // 2),
             max(stop, (end - 1) * cell + cell // 2),
@@ -311,9 +308,9 @@ def compute_levels(
             compute_gradients(gradients, y)
         votes = scratch
         for index in range(count):
-            level = levels + index * LEVEL_WIDTH
-            (first, end), cell = _run_rows(level, band), level[CELL_SIZE]
+            level = levels[index]
+            (first, end), cell = _run_rows(level, band), level.cell_size
             run_row, remainder = divmod(y + 1 - cell // 2, cell)
             if remainder == 0 and first <= run_row < end:
                 _finish_run_row(gradients, level, run_row, run_row - first, outputs, votes)
-            votes += hog_scratch_size(level[COLUMNS])
+            votes += hog_scratch_size(level.columns)

@@ -22,11 +22,27 @@ PROJECTED_MARGIN = MAX_PART_SIDE + PROJECTED_TILE - 1
 PROJECTED_ZERO = PLANE_LIMIT + 1
 """Added to projected values, because the byte multiplication takes one unsigned operand."""
 
-LEVEL_WIDTH = 10
-ROWS, COLUMNS, FEATURE_ORIGIN, PROJECTED_ORIGIN, TOP, LEFT = range(6)
-CELL_SIZE, HAS_COLOUR, WHOLE_ROWS, WHOLE_COLUMNS = range(6, LEVEL_WIDTH)
-"""Columns of the table of levels. What is stored may be a window of the whole level, whose first
-cell is at `TOP` and `LEFT`. An origin is the index of that cell."""
+
+class StoredLevel(NamedTuple):
+    """A row of the table of levels.
+
+    What is stored may be a window of the whole level, whose first cell is at `top` and `left`. An
+    origin is the index of that cell.
+    """
+
+    rows: int
+    columns: int
+    feature_origin: int
+    projected_origin: int
+    top: int
+    left: int
+    cell_size: int
+    has_colour: int
+    whole_rows: int
+    whole_columns: int
+
+
+FEATURE_ORIGIN, WHOLE_ROWS = map(StoredLevel._fields.index, ("feature_origin", "whole_rows"))
 
 
 class Grid(NamedTuple):
@@ -41,14 +57,14 @@ class Grid(NamedTuple):
 
 
 @inline
-def feature_grid(features: Pointer, level: Pointer) -> Grid:
-    stride = (level[COLUMNS] + TILE_COLUMNS - 1) * CHANNELS
-    origin = features + level[FEATURE_ORIGIN] * CHANNELS
-    return Grid(origin, level[ROWS], level[COLUMNS], stride, level[TOP], level[LEFT])
+def feature_grid(features: Pointer, level: StoredLevel) -> Grid:
+    stride = (level.columns + TILE_COLUMNS - 1) * CHANNELS
+    origin = features + level.feature_origin * CHANNELS
+    return Grid(origin, level.rows, level.columns, stride, level.top, level.left)
 
 
 @inline
-def projected_grid(planes: Pointer, level: Pointer) -> Grid:
-    stride = (level[COLUMNS] + PROJECTED_MARGIN) * PLANES
-    origin = planes + level[PROJECTED_ORIGIN] * PLANES
-    return Grid(origin, level[ROWS], level[COLUMNS], stride, level[TOP], level[LEFT])
+def projected_grid(planes: Pointer, level: StoredLevel) -> Grid:
+    stride = (level.columns + PROJECTED_MARGIN) * PLANES
+    origin = planes + level.projected_origin * PLANES
+    return Grid(origin, level.rows, level.columns, stride, level.top, level.left)

@@ -21,11 +21,12 @@ from lowrank_dpm_numpy.compiler.simd import (
     store,
 )
 from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.compiler.tables import rows_of
 from lowrank_dpm_numpy.features.layout import (
-    LEVEL_WIDTH,
     PROJECTED_MARGIN,
     PROJECTED_ZERO,
     Grid,
+    StoredLevel,
     feature_grid,
     projected_grid,
 )
@@ -85,7 +86,7 @@ def project_band(
 ) -> None:
     """Fill one of several equal bands of rows in every level, so that threads get equal work."""
     for number in range(len(levels)):
-        level = address(levels) + number * LEVEL_WIDTH
+        level = rows_of(levels, StoredLevel)[number]
         source = feature_grid(address(features), level)
         for y in range(source.rows * band // bands, source.rows * (band + 1) // bands):
             project_row(source, y, address(basis), projected_grid(address(planes), level))

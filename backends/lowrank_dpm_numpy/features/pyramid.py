@@ -13,80 +13,79 @@ from lowrank_dpm.support.arrays import Array, to_host
 from lowrank_dpm_numpy.compiler.jit import inline, kernel
 from lowrank_dpm_numpy.compiler.simd import address, fetch_and_add, load_when_written
 from lowrank_dpm_numpy.compiler.simd_types import Pointer
+from lowrank_dpm_numpy.compiler.tables import rows_of
 from lowrank_dpm_numpy.features.gradient import Gradients, gradient_stride
 from lowrank_dpm_numpy.features.hog import Outputs, compute_levels, hog_scratch_size
-from lowrank_dpm_numpy.features.layout import FEATURE_ORIGIN, LEVEL_WIDTH, TILE_COLUMNS
+from lowrank_dpm_numpy.features.layout import FEATURE_ORIGIN, TILE_COLUMNS, StoredLevel
 from lowrank_dpm_numpy.features.projection import project_band
-from lowrank_dpm_numpy.features.resize import PlanarImage, resize, resize_scratch_size
-from lowrank_dpm_numpy.features.windows import (
-    FIRST_BYTE,
-    FIRST_LEVEL,
-    IMAGE_WIDTH,
-    LEVEL_COUNT,
-    ORIGINAL,
-    RESIZE,
-    SHAPE,
-    SOURCE,
-    TASK_WIDTH,
-    WindowPlan,
+from lowrank_dpm_numpy.features.resize import (
+    PlanarImage,
+    cropped,
+    resize,
+    resize_scratch_size,
+    row_stride,
 )
+from lowrank_dpm_numpy.features.windows import ORIGINAL, Task, Window, WindowPlan
 from lowrank_dpm_numpy.memory import Lease, Pool
 
 _NO_BASIS = np.empty(0, np.float32)
 
 
 @inline
-def _planar(pixels: Pointer, image: Pointer) -> PlanarImage:
-    at = image + SHAPE
-    return PlanarImage(pixels + image[FIRST_BYTE], at[0], at[1], at[2], at[3], at[4], at[5])
+def _planar(pixels: Pointer, window: Window) -> PlanarImage:
+    stride = row_stride(window.pixels.right - window.pixels.left)
+    return PlanarImage(
+        pixels + window.first_byte, stride, window.rows, window.columns, *window.pixels[:]
+    )
 
 
 @inline
-def _wait_for(unfinished: Pointer) -> None:
+def _when_resized(pixels: Pointer, window: Window, finished_rows: Pointer) -> PlanarImage:
     """The tasks that this waits for are already running, and are short."""
-    while load_when_written(unfinished):
+    while load_when_written(finished_rows) < window.pixels.bottom - window.pixels.top:
         pass
+    return _planar(pixels, window)
 
 
 @kernel
 def _build(
     original: np.ndarray,
-    tables: tuple[np.ndarray, np.ndarray, np.ndarray],
+    tables: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     progress: np.ndarray,
     outputs: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     buffers: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     ring_rows: int,
 ) -> None:
-    """`progress` is each image's unfinished bands, and then the number of tasks taken."""
-    images, levels, tasks = address(tables[0]), address(tables[1]), address(tables[2])
-    pixels, unfinished, basis = address(outputs[0]), address(progress), outputs[3]
-    (rows, columns, _), taken = original.shape, unfinished + (len(progress) - 1)
+    """`progress` is each window's finished rows, and then the number of tasks taken."""
+    levels, windows = rows_of(tables[0], StoredLevel), rows_of(tables[1], Window)
+    pixels, finished, basis = address(outputs[0]), address(progress), outputs[3]
+    (rows, columns, _), taken = original.shape, finished + (len(progress) - 1)
     while True:
         number = fetch_and_add(taken, 1)
-        if number >= len(tables[2]):
+        if number >= len(tables[3]):
             return
-        task = tasks + number * TASK_WIDTH
-        image, band, bands = images + task[1] * IMAGE_WIDTH, task[2], task[3]
-        if task[0] == RESIZE:
-            source = PlanarImage(address(original), rows, columns, 0, rows, 0, columns)
-            if image[SOURCE] != ORIGINAL:
-                _wait_for(unfinished + image[SOURCE])
-                source = _planar(pixels, images + image[SOURCE] * IMAGE_WIDTH)
-            is_original = image[SOURCE] == ORIGINAL
-            resize(source, is_original, _planar(pixels, image), band, bands, address(buffers[0]))
-            fetch_and_add(unfinished + task[1], -1)
-        else:
-            _wait_for(unfinished + task[1])
+        task = rows_of(tables[3], Task)[number]
+        window, origin = windows[task.window], address(tables[2])[task.window]
+        if task.levels:
+            image = cropped(_when_resized(pixels, window, finished + task.window), task.pixels)
             compute_levels(
-                Gradients(
-                    _planar(pixels, image), address(buffers[1]), address(buffers[2]), ring_rows
-                ),
-                levels + image[FIRST_LEVEL] * LEVEL_WIDTH,
-                image[LEVEL_COUNT],
-                (band, bands),
+                Gradients(image, address(buffers[1]), address(buffers[2]), ring_rows),
+                levels + task.first_level,
+                task.levels,
+                (task.band, task.bands),
                 Outputs(address(outputs[1]), address(outputs[2]), address(basis), len(basis) > 0),
                 address(buffers[3]),
             )
+        else:
+            source = PlanarImage(address(original), 0, rows, columns, 0, rows, 0, columns)
+            if origin != ORIGINAL:
+                source = _when_resized(pixels, windows[origin], finished + origin)
+            top, height = task.pixels.top, task.pixels.bottom - task.pixels.top
+            first = top + height * task.band // task.bands
+            end = top + height * (task.band + 1) // task.bands
+            target = _planar(pixels, window)
+            resize(source, origin == ORIGINAL, target, (first, end), address(buffers[0]))
+            fetch_and_add(finished + task.window, end - first)
 
 
 class PackedPyramid:
@@ -114,7 +113,8 @@ class PackedPyramid:
         self._projections = {} if basis is None else {basis.tobytes(): self._planes}
         self._projecting = threading.Lock()
 
-        pixels, progress = lease.get("pixels", plan.pixel_bytes, np.uint8), np.append(plan.bands, 0)
+        pixels = lease.get("pixels", plan.pixel_bytes, np.uint8)
+        progress = np.zeros(len(plan.windows) + 1, np.int64)
         outputs = pixels, self.features, self._planes, _NO_BASIS if basis is None else basis
         ring_rows = 1 << (plan.largest_cell - 1).bit_length()
         ring = ring_rows * gradient_stride(plan.widest_image)
@@ -129,7 +129,7 @@ class PackedPyramid:
                     "votes", plan.most_levels * hog_scratch_size(plan.widest_level), np.float32
                 ),
             )
-            _build(image, plan[:3], progress, outputs, buffers, ring_rows)
+            _build(image, plan[:4], progress, outputs, buffers, ring_rows)
 
         map_all(work, range(min(threads, len(plan.tasks) // 2)), threads)
 

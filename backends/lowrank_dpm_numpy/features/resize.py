@@ -9,6 +9,7 @@ from lowrank_dpm_numpy.compiler.jit import inline, routine
 from lowrank_dpm_numpy.compiler.simd import LANES, convert, join, load, reinterpret, shuffler, store
 from lowrank_dpm_numpy.compiler.simd_integer import dot_word_pairs, select_bytes
 from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.features.rectangles import Rectangle
 from lowrank_dpm_numpy.memory import round_up
 
 _BITS = VERTICAL_BITS + HORIZONTAL_BITS
@@ -26,9 +27,13 @@ _blue = shuffler(lambda lanes: range(2, lanes, 3))
 
 
 class PlanarImage(NamedTuple):
-    """The pixels within a rectangle of an image that has these rows and columns."""
+    """The pixels within a rectangle of an image that has these rows and columns.
+
+    `stride` is the distance from a pixel's red to its green.
+    """
 
     pixels: Pointer
+    stride: int
     rows: int
     columns: int
     top: int
@@ -49,8 +54,25 @@ def image_bytes(rows: int, columns: int) -> int:
 
 @inline
 def row_of(image: PlanarImage, y: int) -> Pointer:
-    """The red pixels of a row. Its green and blue ones follow, `row_stride` apart."""
-    return image.pixels + 3 * (y - image.top) * row_stride(image.right - image.left)
+    """The red pixels of a row. Its green and blue ones follow."""
+    return image.pixels + 3 * (y - image.top) * image.stride
+
+
+@inline
+def cropped(image: PlanarImage, to: Rectangle) -> PlanarImage:
+    corner = row_of(image, to.top) + (to.left - image.left)
+    return PlanarImage(corner, image.stride, image.rows, image.columns, *to[:])
+
+
+@inline
+def inputs_of(outputs: Rectangle, target: tuple[int, int], source: tuple[int, int]) -> Rectangle:
+    """The pixels that some of a smaller image are made from, given the shapes of both."""
+    return Rectangle(
+        outputs.top * source[0] // target[0],
+        min((outputs.bottom - 1) * source[0] // target[0] + MOST_TAPS, source[0]),
+        outputs.left * source[1] // target[1],
+        min((outputs.right - 1) * source[1] // target[1] + MOST_TAPS, source[1]),
+    )
 
 
 def resize_scratch_size(columns: int) -> int:
@@ -146,54 +168,65 @@ def _resize_across(
         store(row + (2 * plane + x), blue)
 
 
+@inline
+def _resize_down(
+    rows: tuple[Pointer, Pointer, Pointer], weights: tuple[int, ...], count: int, blended: Pointer
+) -> None:
+    for x in range(0, count, 32):
+        total = convert(load(rows[0] + x, 32), np.int16) * weights[0]
+        total += convert(load(rows[1] + x, 32), np.int16) * weights[1]
+        total += convert(load(rows[2] + x, 32), np.int16) * weights[2]
+        store(blended + x, total ^ _SIGN)
+
+
 @routine
 def resize(
     source: PlanarImage,
     is_original: bool,
     target: PlanarImage,
-    band: int,
-    bands: int,
+    rows: tuple[int, int],
     table: Pointer,
 ) -> None:
-    """Fill one of several bands of the target's rows. `table` is of `resize_scratch_size`.
+    """Fill some of the target's rows. `table` is of `resize_scratch_size`.
 
     The original is not planar. Its colours are split a row at a time, so that it is never copied.
     """
-    columns, height = target.right - target.left, target.bottom - target.top
-    band_rows = range(
-        target.top + height * band // bands, target.top + height * (band + 1) // bands
-    )
+    columns = target.right - target.left
     if is_original and source.rows == target.rows and source.columns == target.columns:
-        for y in band_rows:
+        for y in range(*rows):
             _split_colours(
                 source.pixels + 3 * (y * source.columns + target.left), columns, row_of(target, y)
             )
         return
-    left, right = source.left, source.right
-    if is_original:
-        left = _taps(target.left, source.columns, target.columns, HORIZONTAL_BITS)[0]
-        last = _taps(target.right - 1, source.columns, target.columns, HORIZONTAL_BITS)[0]
-        right = min(last + MOST_TAPS, right)
+    left = _taps(target.left, source.columns, target.columns, HORIZONTAL_BITS)[0]
+    last = _taps(target.right - 1, source.columns, target.columns, HORIZONTAL_BITS)[0]
+    width = min(last + MOST_TAPS, source.right) - left
     _tabulate(source.columns, left, target, table)
-    stride, split = row_stride(right - left), 0
+    stride, split = row_stride(width), 0
     blended = reinterpret(table + 4 * row_stride(columns), np.int16)
-    ring = reinterpret(blended + (3 * stride + 32), np.uint8)
-    for y in band_rows:
-        first, weight_0, weight_1, weight_2 = _taps(y, source.rows, target.rows, VERTICAL_BITS)
+    ring = reinterpret(blended + (3 * stride + 64), np.uint8)
+    for y in range(*rows):
+        taps = _taps(y, source.rows, target.rows, VERTICAL_BITS)
+        first = taps[0]
         second, third = min(first + 1, source.bottom - 1), min(first + 2, source.bottom - 1)
-        row_0, row_1, row_2 = row_of(source, first), row_of(source, second), row_of(source, third)
         if is_original:
             for row in range(max(split, first), third + 1):
                 interleaved = source.pixels + 3 * (row * source.columns + left)
-                _split_colours(interleaved, right - left, ring + row % MOST_TAPS * 3 * stride)
-            split, row_0 = third + 1, ring + first % MOST_TAPS * 3 * stride
-            row_1, row_2 = (
-                ring + second % MOST_TAPS * 3 * stride,
-                ring + third % MOST_TAPS * 3 * stride,
+                _split_colours(interleaved, width, ring + row % MOST_TAPS * 3 * stride)
+            split, size = third + 1, 3 * stride
+            inputs = (
+                ring + first % MOST_TAPS * size,
+                ring + second % MOST_TAPS * size,
+                ring + third % MOST_TAPS * size,
             )
-        for x in range(0, 3 * stride, 32):
-            total = convert(load(row_0 + x, 32), np.int16) * weight_0
-            total += convert(load(row_1 + x, 32), np.int16) * weight_1
-            total += convert(load(row_2 + x, 32), np.int16) * weight_2
-            store(blended + x, total ^ _SIGN)
+            _resize_down(inputs, taps[1:], size, blended)
+        else:
+            for colour in range(3):
+                start = colour * source.stride + left - source.left
+                inputs = (
+                    row_of(source, first) + start,
+                    row_of(source, second) + start,
+                    row_of(source, third) + start,
+                )
+                _resize_down(inputs, taps[1:], width, blended + colour * stride)
         _resize_across(blended, stride, table, columns, row_of(target, y))

@@ -3,183 +3,299 @@
 A window of an image or a level holds exactly the values that the whole would have there.
 """
 
-from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from lowrank_dpm.engine.geometry import PyramidPlan
+from lowrank_dpm_numpy.compiler.jit import inline, kernel, routine
+from lowrank_dpm_numpy.compiler.simd import address
+from lowrank_dpm_numpy.compiler.simd_types import Pointer
+from lowrank_dpm_numpy.compiler.tables import rows_of, table
 from lowrank_dpm_numpy.features.layout import (
     FEATURE_SLACK,
-    LEVEL_WIDTH,
     PROJECTED_MARGIN,
     TILE_COLUMNS,
     TILE_ROWS,
+    StoredLevel,
 )
-from lowrank_dpm_numpy.features.resize import MOST_TAPS, image_bytes
-
-Rectangle = tuple[int, int, int, int]
-"""Top, bottom, left and right, half-open."""
+from lowrank_dpm_numpy.features.rectangles import Rectangle, are_cheaper_united, area, merge, union
+from lowrank_dpm_numpy.features.resize import image_bytes, inputs_of
 
 ORIGINAL = -1
-SOURCE, FIRST_BYTE, FIRST_LEVEL, LEVEL_COUNT, SHAPE = range(5)
-IMAGE_WIDTH = SHAPE + 6
-"""From `SHAPE` on: the rows and columns of the whole resized image, and its window's rectangle."""
-
-RESIZE, FEATURES = range(2)
-TASK_WIDTH = 4
-"""A task is its kind, its image, and which of how many bands of rows it makes."""
-
+"""The source of the first image of a chain."""
 _NARROWEST_BANDED = 32
 """Cells. The last vector of a narrower row runs over into the next, which may be another's band."""
 _FEWEST_BAND_ROWS = 64
+_ANY_AREA = 2**62
+
+
+class Wanted(NamedTuple):
+    """Some cells of the level that has this index in a `PyramidPlan`."""
+
+    level: int
+    cells: Rectangle
+
+
+class WholeLevel(NamedTuple):
+    rows: int
+    columns: int
+    cell_size: int
+    features: int
+    image: int
+    depth: int
+    """How many images come before its own in their chain."""
+
+
+class _WholeImage(NamedTuple):
+    rows: int
+    columns: int
+    depth: int
+
+
+class Window(NamedTuple):
+    """Some pixels of a resized image that has these rows and columns."""
+
+    rows: int
+    columns: int
+    pixels: Rectangle
+    first_byte: int
+
+
+class Task(NamedTuple):
+    """One of several bands of rows: of some consecutive levels, or with no levels, of a window."""
+
+    band: int
+    bands: int
+    area: int
+    depth: int
+    levels: int
+    first_level: int
+    window: int
+    pixels: Rectangle
+
+
+_BAND, _BANDS, _AREA, _DEPTH, _LEVELS = range(5)
 
 
 class WindowPlan(NamedTuple):
-    """The tables that `layout` and this module describe, and the room that they need."""
+    """The tables, and the room that they need.
 
-    images: np.ndarray
+    Attributes:
+        levels: A `StoredLevel` for each `Wanted`.
+        sources: For each window, the index of the one that it is resized from.
+    """
+
     levels: np.ndarray
+    windows: np.ndarray
+    sources: np.ndarray
     tasks: np.ndarray
-    bands: np.ndarray
-    """For each image, how many tasks resize it."""
-    pixel_bytes: int
     feature_cells: int
     projected_cells: int
+    pixel_bytes: int
     widest_image: int
     widest_level: int
     most_levels: int
     largest_cell: int
 
 
-def plan_windows(
-    plan: PyramidPlan, groups: Iterable[Mapping[int, Rectangle]], threads: int
-) -> WindowPlan:
-    """Lay out rectangles of cells, each given by the index of its level in the plan.
+class WholePyramid:
+    """A `PyramidPlan` as tables."""
 
-    The rectangles of one group share their pixels. The table of levels has a row for each, by
-    group and then by level.
+    def __init__(self, plan: PyramidPlan) -> None:
+        images = [
+            (rows, columns, depth)
+            for chain in plan.chains
+            for depth, (rows, columns, _) in enumerate(chain)
+        ]
+        firsts = np.cumsum([0, *map(len, plan.chains)]).tolist()
+        levels = [
+            (*shape, level.cell_size, level.features, firsts[chain] + depth, depth)
+            for shape, level, (chain, depth) in zip(
+                plan.shapes.tolist(), plan.levels, plan.homes, strict=True
+            )
+        ]
+        self.levels = np.array(levels, np.int64).reshape(-1, len(WholeLevel._fields))
+        self._images = np.array(images, np.int64).reshape(-1, len(_WholeImage._fields))
+        self._longest_chain = max(map(len, plan.chains), default=0)
+        self._columns, self._everything = plan.image_shape[1], dict[int, WindowPlan]()
+
+    @staticmethod
+    def of(plan: PyramidPlan) -> "WholePyramid":
+        """It is kept for as long as the plan lives."""
+        return _known.get(plan) or _known.setdefault(plan, WholePyramid(plan))
+
+    def everything(self, threads: int) -> WindowPlan:
+        """The windows that are all of each level."""
+        if threads not in self._everything:
+            wanted = np.zeros_like(table(len(self.levels), Wanted))
+            wanted[:, 0], wanted[:, 2::2] = range(len(wanted)), self.levels[:, :2]
+            self._everything[threads] = self.windows(wanted, threads)
+        return self._everything[threads]
+
+    def windows(self, wanted: np.ndarray, threads: int) -> WindowPlan:
+        """Lay out a table of `Wanted`. Rectangles that lie close together share their pixels."""
+        count, most = len(wanted), len(wanted) * self._longest_chain
+        levels, windows = table(count, StoredLevel), table(most, Window)
+        sources, tasks = np.empty(most, np.int64), table(count + most, Task)
+        scratch = table(count, Rectangle), np.empty(2 * count, np.int64)
+        window_count, task_count, room = _plan(
+            (self.levels, self._images, self._columns),
+            wanted,
+            threads == 1,
+            (levels, windows, sources, tasks),
+            scratch,
+        )
+        tasks = _in_order(tasks[:task_count][::-1], threads)
+        return WindowPlan(levels, windows[:window_count], sources, tasks, *room)
+
+
+_known: WeakKeyDictionary[PyramidPlan, WholePyramid] = WeakKeyDictionary()
+
+
+def _in_order(tasks: np.ndarray, threads: int) -> np.ndarray:
+    """One thread makes an image's features while it is still in the cache.
+
+    Several do the resizing first, and then the features with the most pixels, so that they end
+    together. A task waits only for earlier ones; and by depth, seldom for the one just before it.
+    It is divided only if it is more than a thread's share, as bands repeat three cells.
     """
-    images: list[list[int]] = []
-    levels: list[tuple[int, ...]] = []
-    pixels = most_pixels = cells = projected = 0
-    for wanted in groups:
-        by_chain: dict[int, dict[int, list[int]]] = {}
-        for index in sorted(wanted):
-            (top, bottom, left, right), (chain, depth) = wanted[index], plan.homes[index]
-            by_chain.setdefault(chain, {}).setdefault(depth, []).append(len(levels))
-            rows, columns = bottom - top, right - left
-            origin, cells = _place(cells, rows, columns, TILE_ROWS - 1, TILE_COLUMNS - 1)
-            in_planes, projected = _place(projected, rows, columns, *[PROJECTED_MARGIN] * 2)
-            cells += FEATURE_SLACK
-            level = plan.levels[index]
-            whole = level.cell_size, level.features, *plan.shapes[index].tolist()
-            levels.append((rows, columns, origin, in_planes, top, left, *whole))
-        for chain, by_depth in by_chain.items():
-            if threads == 1:
-                pixels = 0  # It is done with a chain before the next, so they share their room.
-            for depth, window in enumerate(_chain_windows(plan, chain, by_depth, levels)):
-                own, source = by_depth.get(depth, ()), len(images) - 1 if depth else ORIGINAL
-                shape = plan.chains[chain][depth][:2]
-                images.append([source, pixels, own[0] if own else 0, len(own), *shape, *window])
-                pixels += image_bytes(window[1] - window[0], window[3] - window[2])
-            most_pixels = max(most_pixels, pixels)
-    tasks, bands = _tasks(images, levels, threads)
-    return WindowPlan(
-        np.array(images, np.int64).reshape(-1, IMAGE_WIDTH),
-        np.array(levels, np.int64).reshape(-1, LEVEL_WIDTH),
-        np.array(tasks, np.int64).reshape(-1, TASK_WIDTH),
-        np.array(bands, np.int64),
-        most_pixels,
-        cells,
-        projected,
-        max([plan.image_shape[1], *(image[-1] - image[-2] for image in images)]),
-        max((level[1] for level in levels), default=0),
-        max((image[LEVEL_COUNT] for image in images), default=0),
-        max((level[6] for level in levels), default=1),
-    )
+    if threads == 1:
+        tasks[:, _BANDS] = 1
+        return tasks.copy()
+    has_levels = tasks[:, _LEVELS] > 0
+    share = tasks[has_levels, _AREA].sum() / threads
+    tasks = tasks[np.lexsort((-tasks[:, _AREA], np.where(has_levels, _ANY_AREA, tasks[:, _DEPTH])))]
+    bands = np.where(tasks[:, _AREA] > share, tasks[:, _BANDS].clip(1, threads), 1)
+    tasks[:, _BAND], tasks[:, _BANDS] = bands - bands.cumsum(), bands
+    tasks = tasks.repeat(bands, axis=0)
+    tasks[:, _BAND] += np.arange(len(tasks))
+    return tasks
 
 
+@inline
 def _place(used: int, rows: int, columns: int, above: int, before: int) -> tuple[int, int]:
     """The origin of a grid with these margins, and the cells that are used after it."""
     stride = columns + before
     return used + above * stride + before, used + (rows + 2 * above) * stride + before
 
 
-def _chain_windows(
-    plan: PyramidPlan, chain: int, by_depth: Mapping[int, list[int]], levels: list[tuple[int, ...]]
-) -> list[Rectangle]:
-    """What each image of a chain must hold, for its own levels and for the next image."""
-    scaled, windows = plan.chains[chain], list[Rectangle]()
-    for depth in range(max(by_depth), -1, -1):
-        rows, columns, _ = scaled[depth]
-        needs = [
-            (*_pixels_under(top, height, cell, rows), *_pixels_under(left, width, cell, columns))
-            for height, width, _, _, top, left, cell, *_ in (
-                levels[k] for k in by_depth.get(depth, ())
-            )
-        ]
-        if windows:
-            (top, bottom, left, right), smaller = windows[-1], scaled[depth + 1]
-            down = _inputs_of(top, bottom, rows, smaller.rows)
-            needs.append((*down, *_inputs_of(left, right, columns, smaller.columns)))
-        tops, bottoms, lefts, rights = zip(*needs, strict=True)
-        windows.append((min(tops), max(bottoms), min(lefts), max(rights)))
-    return windows[::-1]
-
-
-def _pixels_under(first: int, count: int, cell: int, side: int) -> tuple[int, int]:
-    """Along one axis, those that vote for some features, and one more each way for the gradient."""
-    start = first * cell - (cell - cell // 2)
-    return max(start - 1, 0), min(start + (count + 3) * cell + 1, side)
-
-
-def _inputs_of(first: int, end: int, source: int, target: int) -> tuple[int, int]:
-    return first * source // target, min((end - 1) * source // target + MOST_TAPS, source)
-
-
-def _tasks(
-    images: list[list[int]], levels: list[tuple[int, ...]], threads: int
-) -> tuple[list[tuple[int, ...]], list[int]]:
-    """The resizing, and then the features with the most pixels first, so that threads end together.
-
-    An image is divided only if it is more than a thread's share, as bands repeat three cells.
-    """
-    if threads == 1:
-        # Each image is still in the cache when its features are made.
-        return [
-            (kind, index, 0, 1)
-            for index, image in enumerate(images)
-            for kind in (RESIZE, FEATURES)[: 2 if image[LEVEL_COUNT] else 1]
-        ], [1] * len(images)
-    areas = [(bottom - top) * (right - left) for *_, top, bottom, left, right in images]
-    share, bands = sum(areas) / threads, []
-    for image, area in zip(images, areas, strict=True):
-        own = levels[image[FIRST_LEVEL] :][: image[LEVEL_COUNT]] if area > share else ()
-        is_wide = area > share and all(level[1] >= _NARROWEST_BANDED for level in own)
-        bands.append(
-            max(min(threads, (image[-3] - image[-4]) // _FEWEST_BAND_ROWS), 1) if is_wide else 1
+@routine
+def _store_levels(
+    whole: Pointer, wanted: Pointer, count: int, levels: Pointer
+) -> tuple[int, int, int, int]:
+    """Gives the cells of features and of planes, the widest level and the largest cell."""
+    cells = projected = widest = largest = 0
+    for index in range(count):
+        level, (top, bottom, left, right) = whole[wanted[index].level], wanted[index].cells
+        rows, columns = bottom - top, right - left
+        origin, cells = _place(cells, rows, columns, TILE_ROWS - 1, TILE_COLUMNS - 1)
+        in_planes, projected = _place(projected, rows, columns, PROJECTED_MARGIN, PROJECTED_MARGIN)
+        cells += FEATURE_SLACK
+        levels[index] = StoredLevel(
+            rows,
+            columns,
+            origin,
+            in_planes,
+            top,
+            left,
+            level.cell_size,
+            level.features,
+            level.rows,
+            level.columns,
         )
-    order = sorted(range(len(images)), key=lambda index: -areas[index])
-    # A task waits only for earlier ones; and by depth, seldom for the one just before it.
-    depths: list[int] = []
-    for image in images:
-        depths.append(0 if image[SOURCE] == ORIGINAL else depths[image[SOURCE]] + 1)
-    resizing = [(RESIZE, index) for index in sorted(order, key=depths.__getitem__)]
-    features = [(FEATURES, index) for index in order if images[index][LEVEL_COUNT]]
-    return [
-        (*job, band, bands[job[1]]) for job in resizing + features for band in range(bands[job[1]])
-    ], bands
+        widest, largest = max(widest, columns), max(largest, level.cell_size)
+    return cells, projected, widest, largest
 
 
-_whole: WeakKeyDictionary[PyramidPlan, dict[int, WindowPlan]] = WeakKeyDictionary()
+@inline
+def _pixels_under(cells: Rectangle, cell: int, image: _WholeImage) -> Rectangle:
+    """Those that vote for some features, and one more each way for the gradient."""
+    lead = cell - cell // 2
+    return Rectangle(
+        max(cells.top * cell - lead - 1, 0),
+        min((cells.bottom + 3) * cell - lead + 1, image.rows),
+        max(cells.left * cell - lead - 1, 0),
+        min((cells.right + 3) * cell - lead + 1, image.columns),
+    )
 
 
-def whole_levels(plan: PyramidPlan, threads: int) -> WindowPlan:
-    """The windows that are all of each level. They are kept for as long as the plan lives."""
-    if threads not in (known := _whole.setdefault(plan, {})):
-        shapes = enumerate(plan.shapes.tolist())
-        whole = {index: (0, rows, 0, columns) for index, (rows, columns) in shapes}
-        known[threads] = plan_windows(plan, [whole], threads)
-    return known[threads]
+@inline
+def _task(window: int, depth: int, pixels: Rectangle, first: int, end: int, is_wide: bool) -> Task:
+    """Its `bands` are as many as it can have."""
+    bands = (pixels.bottom - pixels.top) // _FEWEST_BAND_ROWS * is_wide
+    return Task(0, bands, area(pixels), depth, end - first, first, window, pixels)
+
+
+@kernel
+def _plan(
+    whole: tuple[np.ndarray, np.ndarray, int],
+    wanted_table: np.ndarray,
+    shares_room: bool,
+    tables: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    scratch: tuple[np.ndarray, np.ndarray],
+) -> tuple[int, int, tuple[int, ...]]:
+    """Counts the windows and the tasks, which come last to first, and gives `WindowPlan`'s room.
+
+    An image must hold the pixels under its own levels, and the inputs of the next in its chain.
+    """
+    levels, images = rows_of(whole[0], WholeLevel), rows_of(whole[1], _WholeImage)
+    wanted, count = rows_of(wanted_table, Wanted), len(wanted_table)
+    windows, sources = rows_of(tables[1], Window), address(tables[2])
+    tasks, needs, owners = (
+        rows_of(tables[3], Task),
+        rows_of(scratch[0], Rectangle),
+        address(scratch[1]),
+    )
+    cells, projected, widest_level, largest_cell = _store_levels(
+        levels, wanted, count, rows_of(tables[0], StoredLevel)
+    )
+    smaller = first = listed = used = most_used = most_levels = 0
+    widest = whole[2]
+    for number in range(len(whole[1]) - 1, -1, -1):
+        image, needed = images[number], 0
+        for index in range(count):
+            level = levels[wanted[index].level]
+            if level.image == number:
+                needs[needed] = _pixels_under(wanted[index].cells, level.cell_size, image)
+                needed += 1
+        own = needed
+        for index in range(smaller, first):
+            rows, columns, pixels, _ = windows[index]
+            needs[needed] = inputs_of(pixels, (rows, columns), (image.rows, image.columns))
+            needed += 1
+        merged = merge(needs, needed, _ANY_AREA, owners)
+        for index in range(smaller, first):
+            sources[index] = first + owners[own + index - smaller]
+
+        need, earliest = 0, listed
+        for index in range(count):
+            level, cut = levels[wanted[index].level], wanted[index].cells
+            if level.image == number:
+                window, start = first + owners[need], index
+                pixels = _pixels_under(cut, level.cell_size, image)
+                is_wide = cut.right - cut.left >= _NARROWEST_BANDED
+                if listed > earliest:
+                    # Consecutive levels on much the same pixels share their gradients.
+                    last = tasks[listed - 1]
+                    is_next = last.window == window and last.first_level + last.levels == index
+                    if is_next and are_cheaper_united(last.pixels, pixels):
+                        pixels, start = union(last.pixels, pixels), last.first_level
+                        is_wide, listed = is_wide and last.bands > 0, listed - 1
+                tasks[listed] = _task(window, image.depth, pixels, start, index + 1, is_wide)
+                need, listed = need + 1, listed + 1
+                most_levels = max(most_levels, index + 1 - start)
+        for index in range(merged):
+            pixels = needs[index]
+            windows[first + index] = Window(image.rows, image.columns, pixels, used)
+            sources[first + index] = ORIGINAL
+            tasks[listed + index] = _task(first + index, image.depth, pixels, 0, 0, True)
+            used += image_bytes(pixels.bottom - pixels.top, pixels.right - pixels.left)
+            widest, most_used = max(widest, pixels.right - pixels.left), max(most_used, used)
+        smaller, first, listed = first, first + merged, listed + merged
+        if image.depth == 0:
+            # One thread is done with a chain before the next, so they can share their room.
+            smaller, used = first, 0 if shares_room else used
+    room = cells, projected, most_used, widest, widest_level, most_levels, largest_cell
+    return first, listed, room

@@ -9,17 +9,19 @@ from lowrank_dpm.engine import Candidates
 from lowrank_dpm.engine.geometry import Scan, largest_displacement, placement_bounds
 from lowrank_dpm.model import CHANNELS, MAX_PART_SIDE, Model, on_padding
 from lowrank_dpm.parallel.threads import map_all
-from lowrank_dpm_numpy.compiler.jit import inline, kernel, routine
+from lowrank_dpm_numpy.compiler.jit import kernel, routine
 from lowrank_dpm_numpy.compiler.simd import address
+from lowrank_dpm_numpy.compiler.tables import rows_of
 from lowrank_dpm_numpy.features.layout import (
-    LEVEL_WIDTH,
     TILE_COLUMNS,
     TILE_ROWS,
     WHOLE_ROWS,
     Grid,
+    StoredLevel,
     feature_grid,
 )
 from lowrank_dpm_numpy.features.pyramid import PackedPyramid
+from lowrank_dpm_numpy.features.rectangles import Rectangle, overlap
 from lowrank_dpm_numpy.memory import Lease, aligned, fill
 from lowrank_dpm_numpy.search.correlation import correlate_tile, filter_grid
 from lowrank_dpm_numpy.search.deformation import locate, pool, tap_costs
@@ -27,7 +29,6 @@ from lowrank_dpm_numpy.search.fourier import (
     FOURIER_SCRATCH_SIZE,
     GROUP,
     GroupMaps,
-    Region,
     cell_of,
     correlate_region,
     filter_spectra,
@@ -52,12 +53,13 @@ class _Filters(NamedTuple):
 
 class _Block(NamedTuple):
     scale: int
+    step: int
     root_level: int
     part_level: int
-    roots: Region
-    anchors: Region
+    roots: Rectangle
+    anchors: Rectangle
     """In the half-resolution coordinates of `deformation`."""
-    placements: Region
+    placements: Rectangle
 
 
 def _arrange(model: Model, limit: int) -> _Filters:
@@ -82,20 +84,12 @@ def _arrange(model: Model, limit: int) -> _Filters:
     )
 
 
-@inline
-def _overlap(region: Region, top: int, bottom: int, left: int, right: int) -> Region:
-    top, left = max(top, region.top), max(left, region.left)
-    return Region(
-        top, max(min(bottom, region.bottom), top), left, max(min(right, region.right), left)
-    )
-
-
 @routine
 def _respond(level: Grid, filters: _Filters, responses: GroupMaps, fourier: np.ndarray) -> None:
     """Responses over the maps' region. Those that meet only padding are 0 without any work."""
     whole, (height, width) = responses.region, filters.part_shape
     top, left = level.top, level.left
-    inner = _overlap(
+    inner = overlap(
         whole, top + 1 - height, top + level.rows, left + 1 - width, left + level.columns
     )
     for group in range(len(filters.spectra)):
@@ -125,13 +119,13 @@ def _search_block(
     records: np.ndarray,
 ) -> int:
     """Returns how many elements of `records` were written."""
-    coarse = feature_grid(address(features), address(levels) + block.root_level * LEVEL_WIDTH)
-    fine = feature_grid(address(features), address(levels) + block.part_level * LEVEL_WIDTH)
+    coarse = feature_grid(address(features), rows_of(levels, StoredLevel)[block.root_level])
+    fine = feature_grid(address(features), rows_of(levels, StoredLevel)[block.part_level])
     responses, pooled = (
         GroupMaps(address(buffers[0]), block.placements),
         GroupMaps(address(buffers[1]), block.anchors),
     )
-    between = Region(
+    between = Rectangle(
         block.placements.top, block.placements.bottom, block.anchors.left, block.anchors.right
     )
     across, strip = GroupMaps(address(buffers[2]), between), address(buffers[3])
@@ -144,7 +138,7 @@ def _search_block(
         entry, at = address(filters.components) + 5 * index, index * bounds.shape[1] + block.scale
         root = filter_grid(address(filters.roots) + entry[0], entry[1], entry[2])
         parts, limits = range(entry[3], entry[3] + entry[4]), address(bounds) + 4 * at
-        top, bottom, left, right = _overlap(block.roots, limits[0], limits[1], limits[2], limits[3])
+        top, bottom, left, right = overlap(block.roots, limits[0], limits[1], limits[2], limits[3])
         constant = address(offsets)[at] + address(filters.on_padding)[index]
         for y in range(top, bottom):
             if (y - top) % TILE_ROWS == 0:
@@ -160,7 +154,7 @@ def _search_block(
             for x in range(left, right):
                 score = scores[x - left] + constant
                 if score > threshold:
-                    place = block.scale, y, x, index
+                    place = block.step, y, x, index
                     placement = begin_record(
                         address(records) + written, filters.most_parts, place, score
                     )
@@ -197,7 +191,7 @@ class TunedExactSearch:
         filters, lanes = self._filters, len(self._filters.spectra) * GROUP
 
         def search(block: _Block) -> np.ndarray:
-            roots, anchors, placements = ((r.bottom - r.top, r.right - r.left) for r in block[3:])
+            roots, anchors, placements = ((r.bottom - r.top, r.right - r.left) for r in block[-3:])
             own = Lease(pyramid.scratch)
             buffers = (
                 own.get("responses", placements[0] * placements[1] * lanes, np.float32),
@@ -222,25 +216,26 @@ class TunedExactSearch:
             return records[:written].copy()
 
         batches = map_all(search, list(self._blocks(pyramid, scan)), pyramid.threads)
-        return to_candidates(batches, filters.most_parts, scan), None
+        return to_candidates(batches, filters.most_parts), None
 
     def _blocks(self, pyramid: PackedPyramid, scan: Scan) -> Iterator[_Block]:
         model, limit = self._model, self._limit
         by_scale = (
             scan.bounds.swapaxes(0, 1).tolist(),
+            scan.steps.tolist(),
             scan.root_levels.tolist(),
             scan.part_levels.tolist(),
             placement_bounds(model, pyramid.table[scan.part_levels, WHOLE_ROWS:]).tolist(),
         )
-        for scale, (bounds, root_level, part_level, edges) in enumerate(
+        for scale, (bounds, step, root_level, part_level, edges) in enumerate(
             zip(*by_scale, strict=True)
         ):
             if not (tried := [each for each in bounds if any(each)]):
                 continue
             tops, bottoms, lefts, rights = zip(*tried, strict=True)
-            allowed = Region(*edges)
+            allowed = Rectangle(*edges)
             # `Scan.bounds` keeps every anchor within a part's side of the allowed placements.
-            possible = Region(
+            possible = Rectangle(
                 allowed.top // 2,
                 (allowed.bottom + MAX_PART_SIDE) // 2 + 1,
                 allowed.left // 2,
@@ -248,12 +243,12 @@ class TunedExactSearch:
             )
             for rows in _spans(min(tops), max(bottoms)):
                 for columns in _spans(min(lefts), max(rights)):
-                    roots = Region(*rows, *columns)
-                    anchors = _overlap(
+                    roots = Rectangle(*rows, *columns)
+                    anchors = overlap(
                         possible, *(a + b for a, b in zip(roots, self._shift_range, strict=True))
                     )
-                    placements = _overlap(
+                    placements = overlap(
                         allowed,
                         *(2 * a + b for a, b in zip(anchors, (-limit, limit) * 2, strict=True)),
                     )
-                    yield _Block(scale, root_level, part_level, roots, anchors, placements)
+                    yield _Block(scale, step, root_level, part_level, roots, anchors, placements)

@@ -14,6 +14,7 @@ from lowrank_dpm_numpy.compiler.jit import inline, routine
 from lowrank_dpm_numpy.compiler.simd import address, fma, load, prefetch, splat, store
 from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
 from lowrank_dpm_numpy.features.layout import Grid
+from lowrank_dpm_numpy.features.rectangles import Rectangle
 from lowrank_dpm_numpy.memory import aligned, round_up
 
 SIDE = 16
@@ -34,18 +35,11 @@ _Complex = tuple[Vector, Vector]
 _Four = tuple[_Complex, _Complex, _Complex, _Complex]
 
 
-class Region(NamedTuple):
-    top: int
-    bottom: int
-    left: int
-    right: int
-
-
 class GroupMaps(NamedTuple):
     """Values (groups, rows, columns, GROUP) over a region, for filters in groups."""
 
     values: Pointer
-    region: Region
+    region: Rectangle
 
 
 @inline
@@ -171,12 +165,12 @@ def _multiply(spectra: Pointer, filters: Pointer, pairs: int, products: Pointer)
 
 
 @inline
-def _tile(region: Region, shape: tuple[int, int], number: int) -> Region:
+def _tile(region: Rectangle, shape: tuple[int, int], number: int) -> Rectangle:
     """The positions that a tile answers for; none once `number` is past the last tile."""
     height, width = SIDE + 1 - shape[0], SIDE + 1 - shape[1]
     across = (region.right - region.left + width - 1) // width
     top, left = region.top + number // across * height, region.left + number % across * width
-    return Region(top, min(top + height, region.bottom), left, min(left + width, region.right))
+    return Rectangle(top, min(top + height, region.bottom), left, min(left + width, region.right))
 
 
 @routine
@@ -191,7 +185,7 @@ def _gather_row(level: Grid, y: int, left: int, target: Pointer) -> None:
 
 
 @routine
-def _scatter_row(source: Pointer, tile: Region, row: int, target: GroupMaps, group: int) -> None:
+def _scatter_row(source: Pointer, tile: Rectangle, row: int, target: GroupMaps, group: int) -> None:
     if tile.top + row < tile.bottom:
         output = cell_of(target, group, tile.top + row, tile.left)
         for x in range(tile.right - tile.left):
@@ -201,7 +195,7 @@ def _scatter_row(source: Pointer, tile: Region, row: int, target: GroupMaps, gro
 @routine
 def correlate_region(
     level: Grid,
-    region: Region,
+    region: Rectangle,
     filters: np.ndarray,
     shape: tuple[int, int],
     target: GroupMaps,

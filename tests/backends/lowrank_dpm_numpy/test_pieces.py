@@ -7,7 +7,7 @@ import pytest
 
 import lowrank_dpm as dpm
 from lowrank_dpm_numpy.features import windows
-from lowrank_dpm_numpy.search import pieces
+from lowrank_dpm_numpy.search import tiles
 from tests.backends.test_agreement import assert_agree
 from tests.backends.test_coarse_to_fine import model
 from tests.engines import assert_same_detections
@@ -25,8 +25,7 @@ def detect(image, search, threads=1, **options):
 def test_tiles_and_small_patches_change_nothing(monkeypatch, search, shape, end):
     image = random_image(*shape, seed=3)
     whole = detect(image, search)
-    monkeypatch.setattr(pieces, "CELLS_PER_PIECE", 3000)
-    monkeypatch.setattr(pieces, "_LARGEST_CLUSTER", 2)
+    monkeypatch.setattr(tiles, "CELLS_PER_PIECE", 3000)
     with fenced_memory(end):
         tiled = detect(image, search)
     assert len(whole) > 100

@@ -1,0 +1,1 @@
+"""The second round of the coarse-to-fine search, planned in kernels."""
