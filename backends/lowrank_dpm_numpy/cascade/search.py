@@ -147,7 +147,7 @@ class Cascades:
         ends = found.components.searchsorted(self.firsts).tolist()
         found.components[:] -= self.firsts[:-1].repeat(np.diff(ends))
         return [
-            Candidates(*(each[start:end] for each in found[:-1]), found[-1][start:end, :parts])
+            Candidates(*(each[start:end] for each in (*found[:-1], found.placements[:, :parts])))
             for (start, end), parts in zip(pairwise(ends), self._parts, strict=True)
         ]
 

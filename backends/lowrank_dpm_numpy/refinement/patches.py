@@ -139,7 +139,9 @@ def _list_jobs(
             job = (
                 Job(at.component, 1, map_count - 1, 0, count) if is_new_job else jobs[job_count - 1]
             )
-            jobs[job_count - 1] = Job(*job[:3], job.scales + 1, job.first_listed)
+            jobs[job_count - 1] = Job(
+                at.component, 1, job.first_map, job.scales + 1, job.first_listed
+            )
         else:
             last = maps[map_count - 1]
             bounds, held = union(bounds, Rectangle(*last[:4])), last.listed

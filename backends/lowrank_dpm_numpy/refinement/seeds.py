@@ -77,7 +77,7 @@ def _first_from(places: Pointer, start: int, end: int, row: int, column: int) ->
 @inline
 def _best_around(
     places: Pointer, scores: Pointer, start: int, end: int, middle: tuple[int, int]
-) -> float:
+) -> np.float32:
     best, (row, column) = np.float32(-np.inf), middle
     index = _first_from(places, start, end, row - SEED_RADIUS, column - SEED_RADIUS)
     while index < end and places[index].row <= row + SEED_RADIUS:
