@@ -47,6 +47,7 @@ nav:
       - calibrating.md
       - images.md
       - backends.md
+      - low-rank.md
       - cluster.md
       - migrating.md
   - Reference: [reference.md, model-file.md]

@@ -19,6 +19,8 @@ from .jobs.results.annotations import save_annotation as save_annotation
 from .jobs.results.annotations import save_coco_dataset as save_coco_dataset
 from .jobs.review import draw_mistakes as draw_mistakes
 from .jobs.review import save_mistakes as save_mistakes
+from .low_rank import apply_low_rank_filter as apply_low_rank_filter
+from .low_rank import learn_low_rank_filter as learn_low_rank_filter
 from .model import Model as Model
 from .model import ModelSet as ModelSet
 from .model.loading import load_model as load_model

@@ -96,3 +96,12 @@ def with_open_cascade(model, seed=0):
     ]
     limit = 64 if model.max_displacement is None else model.max_displacement
     return replace(model, cascade=Cascade(-10.0, basis, limit, components))
+
+
+def planted_examples(count, planes=3, positives=0.5):
+    """Noise of (count, planes, 4, 5), and the labels that a filter of rank 1 gives it."""
+    rng = np.random.default_rng(0)
+    truth = rng.standard_normal((planes, 4, 1)) * rng.standard_normal((planes, 1, 5))
+    examples = rng.standard_normal((count, planes, 4, 5), np.float32) + 1
+    scores = (examples * truth).sum(axis=(1, 2, 3))
+    return examples, np.where(scores > np.quantile(scores, 1 - positives), 1, -1)

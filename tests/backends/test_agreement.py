@@ -14,9 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lowrank_dpm as dpm
 from lowrank_dpm.engine import SearchOptions
+from lowrank_dpm.low_rank import proximal
 from lowrank_dpm.model import CASCADES, Features, GreyWeights, Rule
 from lowrank_dpm.support.arrays import to_host
-from lowrank_dpm.training.cascade.low_rank import proximal
 from lowrank_dpm_cupy import CupyBackend
 from tests import naive
 from tests.backends.pruning import RULES, with_pruning_cascade
@@ -332,7 +332,7 @@ def test_solver(backend):
 
     def solve(on):
         end = on.iterate(proximal.step, proximal.should_continue, problem, start)
-        return proximal.true_objective(problem, end.point)
+        return end.history[-1]
 
     expected = solve(ORACLE)
     assert expected < 0.5, "the objective is 1 at the start"

@@ -14,7 +14,7 @@ from lowrank_dpm.images import ImageError, as_image, image_size, read_as_shown, 
 from lowrank_dpm.jobs.sources import SAMPLE
 from lowrank_dpm.support.errors import InputError
 from tests.engines import assert_same_detections
-from tests.synthetic import random_image, random_model
+from tests.synthetic import planted_examples, random_image, random_model
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
@@ -136,3 +136,15 @@ def test_its_features_are_tensors():
     features = dpm.hog(PLANES, backend=Backend(torch))
     assert isinstance(features, torch.Tensor)
     assert_allclose(features, dpm.hog(RGB), atol=1e-5)
+
+
+def test_it_learns_and_applies_a_low_rank_filter():
+    examples, labels = map(torch.from_numpy, planted_examples(200))
+    examples.requires_grad_()
+    ours, usual = (
+        dpm.learn_low_rank_filter(examples, labels, mu=0.02, backend=backend)
+        for backend in (Backend(torch), "numpy")
+    )
+    assert ours.history[-1] == pytest.approx(usual.history[-1], rel=1e-3)
+    dpm.apply_low_rank_filter(examples[0], ours).sum().backward()
+    assert_allclose(examples.grad[0], ours.filter, atol=1e-5)

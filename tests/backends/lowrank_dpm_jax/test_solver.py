@@ -1,38 +1,36 @@
-import numpy as np
+import jax
+import jax.numpy as jnp
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
-from lowrank_dpm.engine.geometry import padded
-from lowrank_dpm.training.cascade.low_rank import proximal
-from tests.engines import (
-    ORACLE,
-)
+import lowrank_dpm as dpm
+from tests.synthetic import planted_examples
 
 pytestmark = pytest.mark.slow
 
 
-def solve(backend, count, mu, **settings):
-    rng = np.random.default_rng(count)
-    signs = rng.choice(np.float32([-1, 1]), count)
-    pattern = rng.standard_normal((3, 4, 1)) * rng.standard_normal((3, 1, 5))
-    examples = rng.standard_normal((count, 3, 4, 5)) + 0.2 * signs[:, None, None, None] * pattern
-    weights, length = np.full(count, 1 / count, np.float32), backend.capacity(count)
-    examples, signs, weights = (padded(each, length) for each in (examples, signs, weights))
-    problem = proximal.pose(np.float32(examples), signs, weights, mu, **settings)
-    start = proximal.begin(problem, np.zeros((3, 4, 5), np.float32))
-    end = backend.iterate(proximal.step, proximal.should_continue, problem, start)
-    return end, proximal.true_objective(problem, end.point)
-
-
-def test_rounds_of_mining_share_one_loop_and_reach_the_portable_objective(backend, compiled):
-    for count, mu in [(150, 0.05), (431, 0.02), (1024, 0.1)]:
-        (end, objective), (expected, wanted) = (solve(b, count, mu) for b in (backend, ORACLE))
-        assert 5 < end.iteration < 1000
-        assert_allclose(objective, wanted, rtol=1e-4)
-        assert_allclose(end.point.outputs[:count], expected.point.outputs, atol=1e-2)
+def test_all_the_runs_for_any_rank_or_count_share_one_loop(backend, compiled):
+    for count, setting in [(150, {"mu": 0.05}), (431, {"rank": 1}), (1024, {"rank": 2})]:
+        ours, expected = (
+            dpm.learn_low_rank_filter(*planted_examples(count), backend=each, **setting)
+            for each in (backend, "numpy")
+        )
+        assert ours.converged and len(ours.history) > 5
+        assert_array_equal(ours.ranks, expected.ranks)
+        assert_allclose(ours.history[-1], expected.history[-1], rtol=1e-3)
+        assert_allclose(ours.history[:5], expected.history[:5], rtol=1e-2)
     assert len(compiled) <= 1
 
 
 def test_the_limit_on_iterations_holds(backend):
-    end, _ = solve(backend, 150, 0.05, iterations=3)
-    assert end.iteration == 3
+    examples, labels = map(jnp.asarray, planted_examples(150))
+    learned = dpm.learn_low_rank_filter(examples, labels, mu=0.05, backend=backend, iterations=3)
+    assert len(learned.history) == 3 and not learned.converged
+
+
+def test_factors_are_applied_under_jit_and_vmap():
+    examples, labels = planted_examples(150)
+    learned = dpm.learn_low_rank_filter(examples, labels, rank=1)
+    maps = examples.reshape(5, 3, 12, 50)
+    apply = jax.jit(jax.vmap(lambda each: dpm.apply_low_rank_filter(each, learned)))
+    assert_allclose(apply(maps), dpm.apply_low_rank_filter(maps, learned), atol=1e-4)

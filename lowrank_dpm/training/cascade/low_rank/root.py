@@ -1,16 +1,15 @@
 """Learning a root of low rank (Yan et al., section 4): mining hard negatives around the solver."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from lowrank_dpm.backend import Backend
 from lowrank_dpm.engine.features.projection import PLANE_SCALES
-from lowrank_dpm.engine.geometry import padded
-from lowrank_dpm.model import PLANES, Component, ComponentCascade, on_padding
+from lowrank_dpm.low_rank.filters import factorize, strongest_terms
+from lowrank_dpm.low_rank.learning import MuSearch, Solver, terms_for
+from lowrank_dpm.model import Component, ComponentCascade, on_padding
 from lowrank_dpm.model.cascade import open_stages
-from lowrank_dpm.training.cascade.low_rank import proximal
 
 FEWEST_POSITIVES = 300
 """With fewer, the original root cut to the rank prunes better than a learned one."""
@@ -22,8 +21,6 @@ _CACHE_MARGIN = 1.1
 """Negatives stay in the cache a little beyond the margin, as the next filter may want them."""
 _GAIN = 2.0
 _FIRST_MU = 0.002
-_RANK_SLACK = 1.1
-"""The search for mu stops this near the rank; the few weakest terms are then dropped."""
 
 
 class Root(NamedTuple):
@@ -39,8 +36,7 @@ class Root(NamedTuple):
 
     @property
     def terms(self) -> int:
-        values = np.linalg.svdvals(self.weights)
-        return int((values > 1e-5 * values.max()).sum())
+        return len(factorize(self.weights).planes)
 
 
 class LearnedRoot(NamedTuple):
@@ -55,24 +51,13 @@ def projected_root(component: Component, basis: np.ndarray) -> Root:
     return Root(weights, float(on_padding(component.root)))
 
 
-def _factors(root: Root, terms: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The plane and the two filters of the terms with the largest singular values."""
-    left, values, right = np.linalg.svd(root.weights, full_matrices=False)
-    largest = np.sort(np.argsort(-values, axis=None, kind="stable")[:terms])
-    planes, ranks = np.divmod(largest, values.shape[1])
-    return planes, left[planes, :, ranks] * values[planes, ranks, None], right[planes, ranks]
-
-
 def truncated(root: Root, terms: int) -> Root:
-    weights = np.zeros_like(root.weights)
-    for plane, vertical, horizontal in zip(*_factors(root, terms), strict=True):
-        weights[plane] += np.outer(vertical, horizontal)
-    return Root(weights, root.bias)
+    return Root(strongest_terms(root.weights, terms), root.bias)
 
 
 def open_cascade(root: Root, order: np.ndarray) -> ComponentCascade:
     """The stages with this root and order of parts, and every rule switched off."""
-    return ComponentCascade(*_factors(root, root.terms), root.bias, open_stages(order))
+    return ComponentCascade(*factorize(root.weights), root.bias, open_stages(order))
 
 
 def _matched(root: Root, original: Root, windows: np.ndarray) -> Root:
@@ -95,16 +80,13 @@ def _solve(
     backend: Backend,
 ) -> LearnedRoot:
     counts = len(positives), len(hard)
-    length = backend.capacity(sum(counts))
-    windows = padded(np.concatenate([positives, hard]), length).transpose(0, 3, 1, 2)
+    windows = np.concatenate([positives, hard]).transpose(0, 3, 1, 2)
     examples = np.divide(windows, PLANE_SCALES[:, None, None], order="C")
     each = _POSITIVE_SHARE / len(positives), (1 - _POSITIVE_SHARE) / pool_size
-    signs, shares = padded(np.array([(1, -1), each], np.float32).repeat(counts, axis=1), 2, length)
-    problem = proximal.pose(examples, signs, shares, mu, iterations=_ITERATIONS)
-    state = proximal.begin(problem, start.weights.astype(np.float32, order="C"), start.bias)
-    point = backend.iterate(proximal.step, proximal.should_continue, problem, state).point
-    root = Root(point.filter, proximal.uncentred_bias(problem, point))
-    return LearnedRoot(root, mu, proximal.true_objective(problem, point))
+    labels, shares = np.array([(1, -1), each], np.float32).repeat(counts, axis=1)
+    solver = Solver(backend, examples, labels, shares, iterations=_ITERATIONS)
+    learned = solver.run(mu, start.weights.astype(np.float32, order="C"), start.bias)
+    return LearnedRoot(Root(learned.filter, learned.bias), mu, float(learned.history[-1]))
 
 
 def learn_root(
@@ -119,25 +101,18 @@ def learn_root(
 
     Each round solves on the negatives that the last filter found hard, and moves mu by bisection.
     """
-    wanted = min(max(round(rank * PLANES), 1), PLANES * min(original.weights.shape[1:]))
+    wanted = terms_for(rank, original.weights)
     means = original.responses(positives).mean(), original.responses(negatives).mean()
     gain = 2 / max(means[0] - means[1], 0.1)
     root = Root(original.weights * gain, float(gain * (original.bias - sum(means) / 2)))
-    too_small, too_large, trying = 0.0, math.inf, _FIRST_MU if mu is None else mu
+    search = MuSearch(_FIRST_MU if mu is None else mu, wanted)
     outputs = root.responses(negatives)
     for _ in range(_ROUNDS):
         cached = outputs > -_CACHE_MARGIN
-        learned = _solve(positives, negatives[cached], len(negatives), root, trying, backend)
+        learned = _solve(positives, negatives[cached], len(negatives), root, search.mu, backend)
         root, outputs = learned.root, learned.root.responses(negatives)
-        if mu is None and not wanted <= root.terms <= _RANK_SLACK * wanted + 1:
-            too_small, too_large = (
-                (trying, too_large) if root.terms > wanted else (too_small, trying)
-            )
-            # How far the rank is off guides the search, as long as that stays in the bracket.
-            guess = trying * np.clip(root.terms / wanted, 0.5, 1.6) ** 2
-            trying = float(
-                guess if too_small < guess < too_large else math.sqrt(too_small * too_large)
-            )
+        if mu is None and not search.is_near(root.terms):
+            search.move(root.terms)
         elif (outputs[~cached] > -1).sum() <= 0.02 * cached.sum():
             break
     if mu is None:

@@ -11,7 +11,7 @@ compile the whole loop.
 from typing import NamedTuple
 
 import numpy as np
-from array_api_compat import array_namespace
+from array_api_compat import array_namespace, device
 
 from lowrank_dpm.support.arrays import Array, constant
 
@@ -63,6 +63,8 @@ class Iterate(NamedTuple):
     objective: Array
     promise: Array
     iteration: Array
+    history: Array
+    """(iterations,), which ends with equation 6 itself at each point so far."""
 
 
 def pose(
@@ -105,13 +107,26 @@ def begin(problem: LowRankProblem, weights: Array, bias: float = 0.0) -> Iterate
     point = Point(weights, centred_bias, problem.examples @ flat + centred_bias)
     unknown = xp.full_like(centred_bias, xp.inf)
     first = xp.zeros_like(centred_bias, dtype=xp.int32)
-    return Iterate(point, point, xp.ones_like(centred_bias), unknown, unknown, first)
+    history = xp.zeros(problem.iterations, dtype=weights.dtype, device=device(weights))
+    return Iterate(point, point, xp.ones_like(centred_bias), unknown, unknown, first, history)
 
 
 def uncentred_bias(problem: LowRankProblem, point: Point) -> float:
     return float(
         point.bias - array_namespace(point.filter).reshape(point.filter, (-1,)) @ problem.centre
     )
+
+
+def crushing_mu(problem: LowRankProblem, like: Array) -> float:
+    """A mu that makes a filter of this shape zero: a bound on the loss's gradient there."""
+    xp = array_namespace(problem.examples)
+    gradient = xp.reshape((problem.weights * problem.signs) @ problem.examples, like.shape)
+    return float(xp.max(xp.linalg.svdvals(gradient)))
+
+
+def hinge(problem: LowRankProblem, outputs: Array) -> Array:
+    xp = array_namespace(outputs)
+    return xp.sum(problem.weights * xp.maximum(1 - problem.signs * outputs, xp.zeros_like(outputs)))
 
 
 def smoothed_hinge(problem: LowRankProblem, outputs: Array) -> tuple[Array, Array]:
@@ -148,18 +163,14 @@ def step(problem: LowRankProblem, state: Iterate) -> Iterate:
     pairs = zip(point, state.point, strict=True)
     further = Point(*(new + (before - 1) / momentum * (new - old) for new, old in pairs))
     promise = xp.sum((weights - ahead.filter) ** 2 / sizes) + (bias - ahead.bias) ** 2 / bias_size
-    return Iterate(point, further, momentum, objective, promise, state.iteration + 1)
+    sharp = hinge(problem, point.outputs) + problem.mu * norm
+    history = xp.concat([state.history[1:], xp.reshape(sharp, (1,))])
+    return Iterate(point, further, momentum, objective, promise, state.iteration + 1, history)
+
+
+def is_settled(problem: LowRankProblem, state: Iterate) -> Array:
+    return (state.promise <= problem.tolerance * state.objective) & (state.iteration > 0)
 
 
 def should_continue(problem: LowRankProblem, state: Iterate) -> Array:
-    unsettled = (state.promise > problem.tolerance * state.objective) | (state.iteration == 0)
-    return unsettled & (state.iteration < problem.iterations)
-
-
-def true_objective(problem: LowRankProblem, point: Point) -> float:
-    """Equation 6 itself, with the sharp hinge."""
-    xp = array_namespace(point.outputs)
-    hinge = xp.maximum(1 - problem.signs * point.outputs, xp.zeros_like(point.outputs))
-    return float(
-        xp.sum(problem.weights * hinge) + problem.mu * xp.sum(xp.linalg.svdvals(point.filter))
-    )
+    return ~is_settled(problem, state) & (state.iteration < problem.iterations)

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+import lowrank_dpm as dpm
+from lowrank_dpm.low_rank import proximal
 from lowrank_dpm.support.arrays import to_host
-from lowrank_dpm.training.cascade.low_rank import proximal
 from tests.engines import (
     ORACLE,
 )
@@ -32,7 +33,7 @@ def examples(count=120, seed=0):
 
 def solve(problem):
     state = proximal.begin(problem, np.zeros(SHAPE))
-    return ORACLE.iterate(proximal.step, proximal.should_continue, problem, state).point
+    return ORACLE.iterate(proximal.step, proximal.should_continue, problem, state)
 
 
 @pytest.mark.parametrize("mu", [0.01, 0.1])
@@ -51,14 +52,19 @@ def test_the_optimum_is_an_independent_convex_solvers(mu):
     problem = proximal.pose(
         values, signs, weights, mu, smoothing=1e-3, tolerance=1e-12, iterations=6000
     )
-    point = solve(problem)
-    assert proximal.true_objective(problem, point) == pytest.approx(best, rel=1e-3)
+    last = solve(problem)
+    point = last.point
+    assert last.history[-1] == pytest.approx(best, rel=1e-3)
     direct = (values * point.filter).sum(axis=(1, 2, 3)) + proximal.uncentred_bias(problem, point)
     assert_allclose(point.outputs, direct, atol=1e-9)
 
+    total = weights.sum()
+    by_default = dpm.learn_low_rank_filter(values, signs, mu=mu / total, weights=weights)
+    assert total * by_default.history[-1] == pytest.approx(best, rel=0.01)
+
 
 def test_a_larger_mu_gives_a_lower_rank():
-    filters = [solve(proximal.pose(*examples(), mu)).filter for mu in (0.001, 0.05, 0.2, 5)]
+    filters = [solve(proximal.pose(*examples(), mu)).point.filter for mu in (0.001, 0.05, 0.2, 5)]
     ranks = [np.linalg.matrix_rank(each, tol=1e-8).sum() for each in filters]
     assert ranks[0] > ranks[1] > ranks[2] > ranks[3] == 0
 
@@ -83,5 +89,5 @@ def test_it_is_written_against_the_array_api():
         for _ in range(5):
             state = proximal.step(problem, state)
         assert to_host(proximal.should_continue(problem, state))
-        objectives.append(proximal.true_objective(problem, state.point))
+        objectives.append(float(state.history[-1]))
     assert objectives[0] == pytest.approx(objectives[1], rel=1e-12)
