@@ -51,4 +51,4 @@ nav:
       - cluster.md
       - migrating.md
   - Reference: [reference.md, model-file.md]
-  - How it works: [algorithms.md, performance.md, architecture.md]
+  - How it works: [algorithms.md, performance.md, papers.md, architecture.md]

@@ -1,6 +1,6 @@
 """Take the techniques away one at a time, and print the time by stage and the mAP of each row.
 
-    python -m asv_bench.ablation accuracy VOC2007 work/ --model release5/*_final.mat
+    python -m asv_bench.ablation accuracy VOC2007 work/ --model voc-dpm/VOC2007
     python -m asv_bench.ablation table VOC2007 work/
 
 `accuracy` calibrates on the data's training split and scores on its test split. It keeps models and
@@ -26,7 +26,9 @@ from lowrank_dpm.engine import Engine, SearchOptions, Survivors
 from lowrank_dpm.engine.geometry import plan_passes
 from lowrank_dpm.model import CASCADES, Rule
 from lowrank_dpm.model.cascade import PLANES
+from lowrank_dpm.model.loading import model_file
 from lowrank_dpm.scores import DEFAULT_FLOOR
+from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.training.cascade.builder import CascadeBuilder
 from lowrank_dpm.training.cascade.calibrating import settings_for, with_thresholds
 from lowrank_dpm.training.cascade.images import split_images
@@ -54,6 +56,16 @@ ROWS = {
     "dense": Row("without low rank: the root at full rank", "neighborhood", "dense"),
     "exact": Row("without a cascade: `exact`", "exact"),
 }
+
+
+def model_files(source: str, labels: Sequence[str]) -> list[str | Path]:
+    """Of a folder, one for each of the data's labels. voc-release keeps other models there too."""
+    if not model_file(source).is_dir():
+        return [source]
+    names = (name for label in labels for name in (f"{label}_final.mat", f"{label}.npz"))
+    if not (files := [path for name in names if (path := Path(source, name)).exists()]):
+        raise InputError(f"{source} has no {labels[0]}_final.mat, nor a model of another label")
+    return [*files]
 
 
 def calibrate(
@@ -105,7 +117,7 @@ def models_of(row: Row, folder: Path) -> list[dpm.Model]:
 def measure_accuracy(options: argparse.Namespace, test: dpm.Dataset) -> None:
     training = dpm.load_dataset(options.data, prefer=TRAINING_SPLITS)
     wanted = {ROWS[name].root for name in options.rows}
-    for source in options.model:
+    for source in (file for each in options.model for file in model_files(each, test.labels)):
         calibrate(dpm.load_model(source), training, options.folder, wanted, options.threads)
     for name in options.rows:
         if not (path := options.folder / f"{name}.json").exists():
@@ -179,7 +191,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("step", choices=["accuracy", "table"])
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--model", nargs="+", default=[], help="models to calibrate")
+    parser.add_argument("--model", nargs="+", default=[], help="files or folders to calibrate")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--count", type=int, default=20, help="images to time (20)")
     parser.add_argument("--threads", type=int, default=1, help="for calibrating and scoring (1)")
