@@ -21,26 +21,32 @@ class BoxSelector:
 
     def __init__(self, backend: "Backend", models: Sequence[Model]) -> None:
         self._models, self._nms = models, backend.nms
-        self._makers = list(map(backend.box_maker, models))
+        self._makers: Sequence[BoxMaker] = list(map(backend.box_maker, models))
         self._most_parts = max(model.most_parts for model in models)
+        self._labels, none = [model.label for model in models], np.empty(0, np.int64)
+        no_parts = np.empty((0, self._most_parts, 4))
+        self._none = none, np.empty((0, 4)), np.empty(0, np.float32), none, no_parts
 
     def __call__(self, result: SearchResult) -> Detections:
-        most, none = self._most_parts, np.empty(0, np.int64)
-        batches = [(none, np.empty((0, 4)), np.empty(0, np.float32), none, np.empty((0, most, 4)))]
+        batches = []
         for index, found in enumerate(result.candidates):
             if len(found.scores):
-                model, found = self._models[index], found.ranked()
-                boxes, parts, inside = self._makers[index](found, result.image_shape)
-                votes = found.scores[inside] if model.box_voting else None
-                kept, boxes = self._nms(boxes[inside], model.overlap, votes)
-                kept = inside.nonzero()[0][kept]
-                all_parts = np.full((len(kept), most, 4), np.nan)
-                all_parts[:, : parts.shape[1]] = parts[kept]
-                own = boxes, found.scores[kept], found.components[kept], all_parts
-                batches.append((np.full(len(kept), index), *own))
-        class_ids, *columns = map(np.concatenate, zip(*batches, strict=True))
-        labels = [model.label for model in self._models]
-        return Detections.merged(labels, class_ids, columns, result.survivors)
+                boxes, scores, components, parts = self._select(index, found, result.image_shape)
+                if absent := self._most_parts - parts.shape[1]:
+                    parts = np.pad(parts, [(0, 0), (0, absent), (0, 0)], constant_values=np.nan)
+                batches.append((np.full(len(boxes), index), boxes, scores, components, parts))
+        joined = map(np.concatenate, zip(self._none, *batches, strict=True))
+        class_ids, *columns = batches[0] if len(batches) == 1 else joined
+        return Detections.merged(self._labels, class_ids, columns, result.survivors)
+
+    def _select(self, index: int, found: Candidates, shape: tuple[int, int]) -> tuple:
+        """The boxes, scores, components and parts that are left of one model's candidates."""
+        model, found = self._models[index], found.ranked()
+        boxes, parts, inside = self._makers[index](found, shape)
+        votes = found.scores[inside] if model.box_voting else None
+        kept, boxes = self._nms(boxes[inside], model.overlap, votes)
+        kept = inside.nonzero()[0][kept]
+        return boxes, found.scores[kept], found.components[kept], parts[kept]
 
 
 class BoxMaker:

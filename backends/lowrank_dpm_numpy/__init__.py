@@ -9,17 +9,18 @@ from lowrank_dpm.engine.features.hog import grid_side
 from lowrank_dpm.engine.geometry import PyramidPlan
 from lowrank_dpm.model import CHANNELS, Features
 from lowrank_dpm.support.arrays import Array
-from lowrank_dpm_numpy.boxes import TunedBoxMaker
 from lowrank_dpm_numpy.engine import NumpyEngine
 from lowrank_dpm_numpy.features.halving import halved
 from lowrank_dpm_numpy.features.pyramid import PackedPyramid, contiguous
 from lowrank_dpm_numpy.features.windows import WholePyramid
 from lowrank_dpm_numpy.memory import Pool
-from lowrank_dpm_numpy.nms import suppressors
+from lowrank_dpm_numpy.selection.boxes import TunedBoxMaker
+from lowrank_dpm_numpy.selection.nms import suppressors
+from lowrank_dpm_numpy.selection.selector import TunedBoxSelector
 
 
 class NumpyBackend(Backend):
-    engine, box_maker = NumpyEngine, TunedBoxMaker
+    engine, box_maker, box_selector = NumpyEngine, TunedBoxMaker, TunedBoxSelector
 
     def __init__(self) -> None:
         super().__init__(np)

@@ -11,7 +11,8 @@ from lowrank_dpm.engine import Candidates, Engine, Found, search_models
 from lowrank_dpm.engine.geometry import PyramidPlan, Scan
 from lowrank_dpm.model import Model
 from lowrank_dpm.support.arrays import Array
-from lowrank_dpm_numpy.cascade.search import Cascades, DenseJobs, TunedCascadeSearch
+from lowrank_dpm_numpy.cascade.jobs import Jobs
+from lowrank_dpm_numpy.cascade.search import Cascades, TunedCascadeSearch
 from lowrank_dpm_numpy.features.pyramid import PackedPyramid, contiguous
 from lowrank_dpm_numpy.features.windows import WholePyramid, WindowPlan
 from lowrank_dpm_numpy.memory import Pool
@@ -121,7 +122,5 @@ class NumpyEngine(Engine[PackedPyramid]):
         return [found[index] for index in range(len(scans))]
 
 
-def _whole_jobs(
-    cascades: Cascades, plan: PyramidPlan, scans: Sequence[Scan], threads: int
-) -> DenseJobs:
+def _whole_jobs(cascades: Cascades, plan: PyramidPlan, scans: Sequence[Scan], threads: int) -> Jobs:
     return cascades.jobs(scans, WholePyramid.of(plan).everything(threads).levels, threads)

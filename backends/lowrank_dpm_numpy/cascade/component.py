@@ -23,6 +23,8 @@ from lowrank_dpm_numpy.cascade.pruning import (
     DEFORMATION,
     HYPOTHESIS,
     PYRAMID_1,
+    SCALE,
+    SEMI_NEGATIVE,
     SEMI_POSITIVE,
     Geometry,
     apply_rule,
@@ -45,10 +47,10 @@ from lowrank_dpm_numpy.cascade.survivors import (
     survivor_at,
 )
 from lowrank_dpm_numpy.compiler.jit import inline, routine
-from lowrank_dpm_numpy.compiler.simd import address, reinterpret
-from lowrank_dpm_numpy.compiler.simd_types import Pointer
+from lowrank_dpm_numpy.compiler.simd import address, fetch_and_add, reinterpret
+from lowrank_dpm_numpy.compiler.simd_types import Pointer, Single
 from lowrank_dpm_numpy.features.layout import (
-    feature_grid,
+    Levels,
     projected_grid,
 )
 from lowrank_dpm_numpy.memory import aligned
@@ -86,14 +88,6 @@ def arrange_stages(model: Model, index: int, search: str) -> StageFilters:
     )
 
 
-class Levels(NamedTuple):
-    """A pyramid."""
-
-    features: Pointer
-    planes: Pointer
-    table: Pointer
-
-
 class Scratch(NamedTuple):
     canvas: Canvas
     places: Pointer
@@ -127,11 +121,11 @@ def _placements(terms: _Terms, part: int) -> Pointer:
 
 
 @inline
-def _needs_maps(thresholds: Pointer) -> bool:
-    needed = False
-    for rule in range(SEMI_POSITIVE, DEFORMATION):
-        needed |= thresholds[rule] > -np.inf
-    return needed
+def _applies(thresholds: Pointer, first_rule: int, end: int) -> bool:
+    applies = False
+    for rule in range(first_rule, end):
+        applies |= thresholds[rule] > -np.inf
+    return applies
 
 
 @routine
@@ -145,7 +139,8 @@ def _prune(
 ) -> None:
     for rule in range(first_rule, DEFORMATION):
         if thresholds[rule] > -np.inf:
-            counts[rule] = apply_rule(alive, geometry, rule, thresholds[rule], violations)
+            pruned = apply_rule(alive, geometry, rule, thresholds[rule], violations)
+            fetch_and_add(counts + rule, pruned)
 
 
 @routine
@@ -154,12 +149,13 @@ def _projected_stage(
     alive: SurvivorLists,
     parts: ProjectedParts,
     part: int,
-    lowest: float,
+    limits: tuple[Single, Single],
     canvas: Canvas,
     terms: _Terms,
     tracing: bool,
-) -> None:
-    first = 0
+) -> int:
+    """Counts those who can afford a placement."""
+    first = placed = 0
     for scale in range(alive.scales):
         layout, count, written = (
             alive.layouts[scale],
@@ -170,12 +166,14 @@ def _projected_stage(
             level = projected_grid(levels.planes, levels.table[layout.part_level])
             survivors, kept = survivor_at(alive, first), survivor_at(alive, written)
             noted = _row(terms, _PROJECTED, 1 + part)
-            written += add_projected_part(
-                level, layout, parts, part, lowest, canvas, survivors, count, kept, noted
+            counts = add_projected_part(
+                level, layout, parts, part, limits, canvas, survivors, count, kept, noted
             )
+            placed, written = placed + counts[0], written + counts[1]
             if tracing:
                 note_costs(layout, parts, part, canvas, kept, count, _row(terms, COSTS, 1 + part))
         alive.starts[scale + 1], first = written, first + count
+    return placed
 
 
 @routine
@@ -184,21 +182,33 @@ def _full_stage(
     alive: SurvivorLists,
     filters: FullFilters,
     part: int,
+    least: Single,
     canvas: Canvas,
     terms: _Terms,
 ) -> None:
     """Put a full filter's term in place of the projected one. Part -1 is the root."""
     rough, exact = _row(terms, _PROJECTED, 1 + part), _row(terms, _FULL, 1 + part)
+    for index in range(alive.starts[alive.scales]):
+        survivor = survivor_at(alive, index)
+        exact[survivor[SLOT]] = least - score_of(survivor) + rough[survivor[SLOT]]
     for scale in range(alive.scales):
         layout, first = alive.layouts[scale], alive.starts[scale]
         survivors, count = survivor_at(alive, first), alive.starts[scale + 1] - first
         if part < 0:
-            level = feature_grid(levels.features, levels.table[layout.root_level])
-            score_full_roots(level, filters, survivors, count, exact)
+            score_full_roots(
+                levels, levels.table[layout.root_level], filters, survivors, count, exact
+            )
         elif count:
-            level = feature_grid(levels.features, levels.table[layout.part_level])
             place_full_part(
-                level, filters, part, canvas, survivors, count, exact, _placements(terms, part)
+                levels,
+                levels.table[layout.part_level],
+                filters,
+                part,
+                canvas,
+                survivors,
+                count,
+                exact,
+                _placements(terms, part),
             )
     for index in range(alive.starts[alive.scales]):
         survivor = survivor_at(alive, index)
@@ -263,12 +273,16 @@ def run_stages(
     counted: Pointer,
     report: Report,
 ) -> int:
-    """Try all hypotheses, or if it says so those in `listed`. Returns the number of records."""
+    """Try all hypotheses, or if it says so those in `listed`. Returns the number of records.
+
+    Other threads may add to the same counts.
+    """
     limits, parts, order = address(filters.thresholds), len(filters.order), address(filters.order)
     if listed[1]:
-        counted[ENTERED], first_rule = _take_listed(alive, listed[0]), HYPOTHESIS
+        entered, first_rule = _take_listed(alive, listed[0]), HYPOTHESIS
     else:
-        counted[ENTERED], first_rule = enlist(alive, limits, counted), PYRAMID_1
+        entered, first_rule = enlist(alive, limits, counted), PYRAMID_1
+    fetch_and_add(counted + ENTERED, entered)
     _prune(alive, filters.geometry, first_rule, limits, counted, scratch.violations)
     terms = _Terms(scratch.terms, 1 + parts, alive.starts[alive.scales])
     _assign_slots(alive, _row(terms, _PROJECTED, 0))
@@ -276,28 +290,45 @@ def run_stages(
     maps_are_blank = False
     for stage in range(1, 2 * parts + 2):
         lowest, limits, counted = limits[DEFORMATION], limits + _RULES, counted + (_RULES + 1)
-        counted[ENTERED] = alive.starts[alive.scales]
+        entered = alive.starts[alive.scales]
+        fetch_and_add(counted + ENTERED, entered)
         part = order[(stage - 1) % (parts + 1)] if stage != parts + 1 else -1
+        is_last = stage == 2 * parts + 1
+        looks_around = not is_last and _applies(limits, SEMI_POSITIVE, DEFORMATION)
+        least = np.float32(-np.inf) if is_last else limits[HYPOTHESIS]
+        # Only the rules that look for the worst neighbour read the scores of those that go.
+        if looks_around and _applies(limits, SEMI_NEGATIVE, SCALE):
+            least = np.float32(-np.inf)
+        scored = entered
         if stage <= parts:
-            _projected_stage(
-                levels, alive, filters.projected, part, lowest, scratch.canvas, terms, tracing
+            scored = _projected_stage(
+                levels,
+                alive,
+                filters.projected,
+                part,
+                (lowest, least),
+                scratch.canvas,
+                terms,
+                tracing,
             )
         else:
-            _full_stage(levels, alive, filters.full, part, scratch.canvas, terms)
-        scored = alive.starts[alive.scales]
-        counted[DEFORMATION] = counted[ENTERED] - scored
-        if stage == 2 * parts + 1 or not scored:
+            _full_stage(levels, alive, filters.full, part, least, scratch.canvas, terms)
+        left = alive.starts[alive.scales]
+        fetch_and_add(counted + DEFORMATION, entered - scored)
+        fetch_and_add(counted + HYPOTHESIS, scored - left)
+        if is_last or not left:
             break
-        published = scored if _needs_maps(limits) else 0
+        published = left if looks_around else 0
         if published:
             if not maps_are_blank:
                 blank_maps(alive)
                 maps_are_blank = True
             publish(alive, scratch.places)
-        _prune(alive, filters.geometry, HYPOTHESIS, limits, counted, scratch.violations)
+        first_rule = SEMI_POSITIVE if stage <= parts and least > -np.inf else HYPOTHESIS
+        _prune(alive, filters.geometry, first_rule, limits, counted, scratch.violations)
         for index in range(published):
             alive.maps[scratch.places[index]] = np.nan
 
     found = _report(alive, order, terms, report)
-    counted[HYPOTHESIS] = alive.starts[alive.scales] - found
+    fetch_and_add(counted + HYPOTHESIS, alive.starts[alive.scales] - found)
     return found

@@ -9,7 +9,6 @@ from lowrank_dpm.parallel.threads import map_all
 from lowrank_dpm_numpy.cascade.component import (
     ENTERED,
     TERM_TABLES,
-    Levels,
     Report,
     Scratch,
     StageFilters,
@@ -22,7 +21,7 @@ from lowrank_dpm_numpy.cascade.survivors import SURVIVOR, ScoreMap, SurvivorList
 from lowrank_dpm_numpy.compiler.jit import kernel
 from lowrank_dpm_numpy.compiler.simd import address, fetch_and_add
 from lowrank_dpm_numpy.compiler.tables import Packed, rows_of
-from lowrank_dpm_numpy.features.layout import StoredLevel, projected_grid
+from lowrank_dpm_numpy.features.layout import Levels, StoredLevel, projected_grid
 from lowrank_dpm_numpy.features.pyramid import PackedPyramid
 from lowrank_dpm_numpy.memory import Lease, fill
 from lowrank_dpm_numpy.search.records import record_width
@@ -38,6 +37,7 @@ class Job(NamedTuple):
         components: 1; or 2 if the next component has the same bounds, and its root shares the
             vertical pass. Its maps then follow.
         first_listed: Where its hypotheses start in their list, if there is one.
+        model: The row of the counts that its own are added to.
     """
 
     component: int
@@ -45,6 +45,7 @@ class Job(NamedTuple):
     first_map: int
     scales: int
     first_listed: int
+    model: int
 
 
 class _Buffers(NamedTuple):
@@ -110,7 +111,7 @@ def _lay_out(
 
 @kernel
 def _run(
-    pyramid: tuple[np.ndarray, np.ndarray, np.ndarray],
+    pyramid: tuple[np.ndarray, ...],
     tables: tuple[np.ndarray, np.ndarray, np.ndarray],
     packed: np.ndarray,
     like: StageFilters,
@@ -124,13 +125,20 @@ def _run(
 
     A component whose threshold is NaN is passed over.
     """
-    levels = Levels(address(pyramid[0]), address(pyramid[1]), rows_of(pyramid[2], StoredLevel))
+    features, planes, rounded, blocks, stored = pyramid
+    levels = Levels(
+        address(features),
+        address(planes),
+        address(rounded),
+        address(blocks),
+        rows_of(stored, StoredLevel),
+    )
     canvas = Canvas(address(buffers.responses), address(buffers.flags))
     scratch = Scratch(
         canvas, address(buffers.places), address(buffers.violations), address(buffers.terms)
     )
     filters, maps, is_listed = rows_of(packed, like), address(buffers.maps), len(tables[2]) > 0
-    most_parts, written = counts.shape[2] // 2 - 1, 0
+    most_parts, written = counts.shape[1] // 2 - 1, 0
     fill(canvas.flags, len(buffers.flags), 0)
     while 2 * written <= len(buffers.records):
         number = fetch_and_add(address(taken), 1)
@@ -156,7 +164,7 @@ def _run(
                 filters[component],
                 scratch,
                 tracing,
-                address(counts) + (2 * number + index) * counts.shape[2] * counts.shape[3],
+                address(counts) + job.model * counts.shape[1] * counts.shape[2],
                 Report(address(thresholds)[component], component, most_parts, records),
             )
     return written
@@ -166,48 +174,49 @@ class Jobs:
     """Tables of `Job` and of `ScoreMap`, laid out for some filters and a table of levels.
 
     Args:
+        sizes: How many models there are, and the most parts of a component.
         listed: The rows and columns of the hypotheses to try, in order; or `EVERYWHERE`.
     """
 
     def __init__(
         self,
         filters: Packed,
-        most_parts: int,
+        sizes: tuple[int, int],
         levels: np.ndarray,
         jobs: np.ndarray,
         maps: np.ndarray,
         listed: np.ndarray,
     ) -> None:
         self._filters, self._tables = (filters.rows, filters.items[0]), (jobs, maps, listed)
-        self._sizes = _lay_out((jobs, maps, levels), *self._filters, most_parts)
-        self._counts = len(jobs), 2, 2 * most_parts + 2, ENTERED + 1
+        self._sizes = _lay_out((jobs, maps, levels), *self._filters, sizes[1])
+        self._counts = sizes[0], 2 * sizes[1] + 2, ENTERED + 1
 
     def run(
         self, pyramid: PackedPyramid, by_basis: list[tuple[np.ndarray, np.ndarray]]
     ) -> tuple[list[np.ndarray], np.ndarray]:
-        """Arrays of records, and the counts (jobs, 2 components, stages, rules + 1).
+        """Arrays of records, and the counts (models, stages, rules + 1).
 
         Args:
             by_basis: Each basis, with the threshold of each component that has it, or else NaN.
         """
         counts, records = np.zeros(self._counts, np.int64), list[np.ndarray]()
 
-        def work(planes: np.ndarray, thresholds: np.ndarray, taken: np.ndarray, _: int) -> None:
+        def work(arrays: tuple, thresholds: np.ndarray, taken: np.ndarray, _: int) -> None:
             own = Lease(pyramid.scratch)
-            arrays, buffers = (pyramid.features, planes, pyramid.table), self._buffers(own)
-            while taken[0] < len(counts):
+            buffers = self._buffers(own)
+            while taken[0] < len(self._tables[0]):
                 arguments = self._tables, *self._filters, thresholds, False, buffers, counts, taken
                 records.append(buffers.records[: _run(arrays, *arguments)].copy())
 
         for basis, thresholds in by_basis:
             share = partial(work, pyramid.projected(basis), thresholds, np.zeros(1, np.int64))
-            map_all(share, range(min(pyramid.threads, len(counts))), pyramid.threads)
+            map_all(share, range(min(pyramid.threads, len(self._tables[0]))), pyramid.threads)
         return records, counts
 
     def trace(self, pyramid: PackedPyramid, basis: np.ndarray, count: int) -> np.ndarray:
         """The first elements of the tables of terms, after the one job."""
         own, never = Lease(pyramid.scratch), np.full(1, np.inf, np.float32)
-        arrays = pyramid.features, pyramid.projected(basis), pyramid.table
+        arrays = pyramid.projected(basis)
         buffers, counts = self._buffers(own), np.zeros(self._counts, np.int64)
         taken = np.zeros(1, np.int64)
         _run(arrays, self._tables, *self._filters, never, True, buffers, counts, taken)

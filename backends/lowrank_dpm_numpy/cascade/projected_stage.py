@@ -29,6 +29,7 @@ from lowrank_dpm_numpy.compiler.simd import (
     bitmask,
     convert,
     evens,
+    join,
     leading_zeros,
     load,
     max_of_lanes,
@@ -42,14 +43,16 @@ from lowrank_dpm_numpy.compiler.simd import (
     where,
 )
 from lowrank_dpm_numpy.compiler.simd_integer import dot_byte_pairs, dot_word_pairs
-from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
+from lowrank_dpm_numpy.compiler.simd_types import Pointer, Single, Vector
 from lowrank_dpm_numpy.features.layout import PROJECTED_TILE as TILE
 from lowrank_dpm_numpy.features.layout import PROJECTED_ZERO, Grid
 from lowrank_dpm_numpy.memory import aligned, round_up
 
 _SIDE = 2 * PROJECTED_DISPLACEMENT + 1
 _COSTS = (_SIDE + 2) * 8
-_USUAL_SIDE = 6
+_TILES_PER_WORD = 32
+USUAL_SIDE = 6
+"""Loops over a part of this side are unrolled."""
 
 _front = shuffler(lambda lanes: range(lanes // 2))
 _back = shuffler(lambda lanes: range(lanes // 2, lanes))
@@ -82,7 +85,11 @@ class _Part(NamedTuple):
 
 
 class Canvas(NamedTuple):
-    """Scratch for one scale's responses, and for a flag per tile; flags are 0 between stages."""
+    """Scratch for one scale's responses, and for flags, which are 0 between stages.
+
+    Here those are int64 words. Each has a bit for `_TILES_PER_WORD` tiles of a row, and for the few
+    after them that the same survivors can reach.
+    """
 
     responses: Pointer
     flags: Pointer
@@ -113,22 +120,43 @@ def arrange_projected(
 def _strides(columns: int) -> tuple[int, int]:
     """Of the responses and of the flags, for a score map of this many columns."""
     stride = round_up(2 * columns + _SIDE, 8)
-    return stride, round_up(stride // TILE, 32)
+    return stride, stride // (TILE * _TILES_PER_WORD) + 1
 
 
 @inline
 def canvas_sizes(rows: int, columns: int) -> tuple[int, int]:
     tile_rows = (2 * rows + _SIDE) // TILE + 1
-    return tile_rows * TILE * _strides(columns)[0], tile_rows * _strides(columns)[1]
+    return tile_rows * TILE * _strides(columns)[0], tile_rows * _strides(columns)[1] * 8
 
 
 @inline
-def _affordable_tiles(least_costs: Pointer, slack: float, start: int) -> tuple[int, int, int]:
-    """The first, middle and last tile along an axis; some may be the same."""
+def _affordable_tiles(least_costs: Pointer, slack: Single, start: int) -> tuple[int, int]:
+    """The first and the last along an axis."""
     # The anchor is always included, so that the mask is never empty.
     mask = bitmask(load(least_costs, 8) <= slack) | 1 << PROJECTED_DISPLACEMENT
-    first, last = (start + trailing_zeros(mask)) >> 2, (start + 63 - leading_zeros(mask)) >> 2
-    return first, (first + last) >> 1, last
+    return (start + trailing_zeros(mask)) >> 2, (start + 63 - leading_zeros(mask)) >> 2
+
+
+@inline
+def _flag_tiles(
+    layout: ScoreMap, costs: Pointer, lowest: Single, survivors: Pointer, count: int, words: Pointer
+) -> None:
+    """Survivors that share a row and a word flag their tiles together, as far as any can reach."""
+    stride, index = _strides(layout.right - layout.left)[1], 0
+    while index < count:
+        row, most, tiles = survivors[index * SURVIVOR + ROW], np.float32(-np.inf), 0
+        word = 2 * (survivors[index * SURVIVOR + COLUMN] - layout.left) // (TILE * _TILES_PER_WORD)
+        left = layout.left + word * (TILE * _TILES_PER_WORD // 2)
+        while index < count:
+            survivor = survivors + index * SURVIVOR
+            slack, start = score_of(survivor) - lowest, 2 * (survivor[COLUMN] - left)
+            if (survivor[ROW] != row) | (start >= TILE * _TILES_PER_WORD):
+                break
+            first, last = _affordable_tiles(costs + 8 * (_SIDE + 1), slack, start)
+            tiles, most, index = tiles | (2 << last) - (1 << first), max(most, slack), index + 1
+        first, last = _affordable_tiles(costs + 8 * _SIDE, most, 2 * (row - layout.top))
+        for tile_row in first, (first + last) >> 1, last:
+            words[tile_row * stride + word] |= tiles
 
 
 @inline
@@ -170,9 +198,9 @@ def _responder(side: int, width: int) -> Callable[..., None]:
     return respond
 
 
-_usual_tile, _any_tile = _responder(_USUAL_SIDE, TILE), _responder(0, TILE)
+_usual_tile, _any_tile = _responder(USUAL_SIDE, TILE), _responder(0, TILE)
 _HAS_PAIRS = LANES == 16
-_usual_pair = _responder(_USUAL_SIDE, 2 * TILE) if _HAS_PAIRS else _usual_tile
+_usual_pair = _responder(USUAL_SIDE, 2 * TILE) if _HAS_PAIRS else _usual_tile
 """Two tiles side by side, which fill a vector of AVX-512."""
 
 
@@ -190,16 +218,19 @@ def _respond(
     rows, columns = parts.weights.shape[1], parts.weights.shape[2]
     weights, anchor = address(parts.weights), address(parts.anchors) + 2 * part
     scale, bias = address(parts.scales)[part], address(parts.biases)[part]
-    zeros, is_usual = address(parts.zeros)[part], rows == _USUAL_SIDE and columns == _USUAL_SIDE
+    zeros, is_usual = address(parts.zeros)[part], rows == USUAL_SIDE and columns == USUAL_SIDE
     own = _Part(weights + part * rows * columns, rows, columns, zeros, scale, bias, stride)
     top = 2 * layout.top + 1 + anchor[0] - PROJECTED_DISPLACEMENT - level.top
     left = 2 * layout.left + 1 + anchor[1] - PROJECTED_DISPLACEMENT - level.left
     for tile_row in range(tile_rows[0], tile_rows[1]):
-        y = top + TILE * tile_row
-        for group in range(0, flag_stride, 32):
-            flags = canvas.flags + (tile_row * flag_stride + group)
-            wanted = bitmask(load(flags, 32) < 0)
-            store(flags, splat(np.int8(0), 32))
+        y, carried = top + TILE * tile_row, 0
+        for word in range(flag_stride):
+            flags = reinterpret(canvas.flags, np.int64) + (tile_row * flag_stride + word)
+            wanted, carried = (
+                carried | flags[0] & (1 << _TILES_PER_WORD) - 1,
+                flags[0] >> _TILES_PER_WORD,
+            )
+            group, flags[0] = word * _TILES_PER_WORD, 0
             while wanted:
                 tile = trailing_zeros(wanted)
                 wanted &= wanted - 1
@@ -227,56 +258,60 @@ def _placements(canvas: Canvas, layout: ScoreMap, stride: int, survivor: Pointer
     )
 
 
+@inline
+def _two_rows(responses: Pointer, stride: int, costs: Vector, slack: Single) -> Vector:
+    offered = join(load(responses, 8), load(responses + stride, 8)) - costs
+    return where(costs <= slack, offered, -np.inf)
+
+
 @routine
 def add_projected_part(
     level: Grid,
     layout: ScoreMap,
     parts: ProjectedParts,
     part: int,
-    lowest: float,
+    limits: tuple[Single, Single],
     canvas: Canvas,
     survivors: Pointer,
     count: int,
     kept: Pointer,
     terms: Pointer,
-) -> int:
+) -> tuple[int, int]:
     """Add the part's term to a score map's survivors, and note it in `terms` by slot.
 
-    A placement may cost only so much as leaves the score at `lowest`. Those who can afford one are
-    moved to `kept`, and counted.
+    A placement may cost only so much as leaves the score at the first limit. Those who then have
+    the second are moved to `kept`. Counts those who can afford a placement, and those kept.
     """
-    stride, flag_stride = _strides(layout.right - layout.left)
+    (lowest, least), stride = limits, _strides(layout.right - layout.left)[0]
     costs = address(parts.costs) + part * _COSTS
-    for index in range(count):
-        survivor = survivors + index * SURVIVOR
-        slack = score_of(survivor) - lowest
-        rows = _affordable_tiles(costs + 8 * _SIDE, slack, 2 * (survivor[ROW] - layout.top))
-        columns = _affordable_tiles(
-            costs + 8 * _SIDE + 8, slack, 2 * (survivor[COLUMN] - layout.left)
-        )
-        for row in rows:
-            flags = canvas.flags + row * flag_stride
-            flags[columns[0]] = flags[columns[1]] = flags[columns[2]] = -1
+    _flag_tiles(layout, costs, lowest, survivors, count, reinterpret(canvas.flags, np.int64))
     first, last = survivors[ROW] - layout.top, survivors[(count - 1) * SURVIVOR + ROW] - layout.top
     _respond(
         level, layout, parts, part, (2 * first // TILE, (2 * last + _SIDE - 1) // TILE + 1), canvas
     )
 
-    written = 0
+    placed = written = 0
+    upper, middle, lower = load(costs, 16), load(costs + 16, 16), load(costs + 32, 16)
+    bottom = load(costs + 48, 8)
     for index in range(count):
         survivor = survivors + index * SURVIVOR
         score, responses = score_of(survivor), _placements(canvas, layout, stride, survivor)
-        best = splat(np.float32(-np.inf), 8)
-        for y in range(_SIDE):
-            cost = load(costs + 8 * y, 8)
-            best = maximum(
-                where(cost <= score - lowest, load(responses + y * stride, 8) - cost, -np.inf), best
-            )
-        term = terms[survivor[SLOT]] = max_of_lanes(best)
+        slack = score - lowest
+        best = maximum(
+            maximum(
+                _two_rows(responses, stride, upper, slack),
+                _two_rows(responses + 2 * stride, stride, middle, slack),
+            ),
+            _two_rows(responses + 4 * stride, stride, lower, slack),
+        )
+        last_row = where(bottom <= slack, load(responses + 6 * stride, 8) - bottom, -np.inf)
+        term = max_of_lanes(maximum(maximum(_front(best, best), _back(best, best)), last_row))
+        terms[survivor[SLOT]] = term
         copy_survivor(survivor, kept + written * SURVIVOR)
         set_score(kept + written * SURVIVOR, score + term)
-        written += term > -np.inf
-    return written
+        placed += term > -np.inf
+        written += (term > -np.inf) & (score + term >= least)
+    return placed, written
 
 
 @routine

@@ -27,6 +27,7 @@ from lowrank_dpm_numpy.compiler.simd import (
     address,
     bitmask,
     count_ones,
+    fetch_and_add,
     load,
     maximum,
     minimum,
@@ -173,12 +174,6 @@ def _extremes_around(scores: Pointer, stride: int) -> tuple[Vector, Vector]:
 
 
 @inline
-def _thinned(passed: int, keep: Vector, pruned: Pointer) -> int:
-    pruned[0] += count_ones(passed & ~bitmask(keep))
-    return passed & bitmask(keep)
-
-
-@inline
 def _append(survivor: Pointer, row: int, start: int, scores: Pointer, passed: int) -> int:
     count = count_ones(passed)
     for _ in range(count):
@@ -195,7 +190,7 @@ def enlist(alive: SurvivorLists, thresholds: Pointer, pruned: Pointer) -> int:
 
     After the root stage all are alive, so these rules judge a run of positions at once.
     """
-    written = tried = alive.starts[0] = 0
+    written = tried = high = trailing = alive.starts[0] = 0
     looks_around = max(thresholds[SEMI_POSITIVE], thresholds[SEMI_NEGATIVE]) > -np.inf
     for scale in range(alive.scales):
         layout = alive.layouts[scale]
@@ -204,17 +199,18 @@ def enlist(alive: SurvivorLists, thresholds: Pointer, pruned: Pointer) -> int:
             for start in range(layout.left, layout.right, _RUN):
                 scores = alive.maps + map_index(layout, row, start)
                 own, present = load(scores, _RUN), (1 << min(layout.right - start, _RUN)) - 1
-                passed = _thinned(present, own >= thresholds[HYPOTHESIS], pruned + HYPOTHESIS)
+                passed = present & bitmask(own >= thresholds[HYPOTHESIS])
+                high += count_ones(passed)
                 if looks_around and passed:
                     best, worst = _extremes_around(scores, layout.stride)
-                    passed = _thinned(
-                        passed, own - best >= thresholds[SEMI_POSITIVE], pruned + SEMI_POSITIVE
-                    )
-                    passed = _thinned(
-                        passed, worst >= thresholds[SEMI_NEGATIVE], pruned + SEMI_NEGATIVE
-                    )
+                    leading = bitmask(own - best >= thresholds[SEMI_POSITIVE])
+                    trailing += count_ones(passed & ~leading)
+                    passed &= leading & bitmask(worst >= thresholds[SEMI_NEGATIVE])
                 written += _append(survivor_at(alive, written), row, start, scores, passed)
         alive.starts[scale + 1] = written
+    fetch_and_add(pruned + HYPOTHESIS, tried - high)
+    fetch_and_add(pruned + SEMI_POSITIVE, trailing)
+    fetch_and_add(pruned + SEMI_NEGATIVE, high - trailing - written)
     return tried
 
 

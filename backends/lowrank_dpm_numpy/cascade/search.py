@@ -70,8 +70,11 @@ class TunedCascadeSearch:
         packed, maps = Packed([filters._replace(thresholds=never)]), score_maps(scan)[component]
         maps[:, _OFFSET], maps[:, _LISTED] = 0, np.bincount(at.scales, minlength=len(maps))
         maps = maps[maps[:, _LISTED] > 0]
-        job, listed = np.array([Job(0, 1, 0, len(maps), 0)]), np.array(at[1:], np.int32).T.ravel()
-        jobs = Jobs(packed, len(filters.order), pyramid.table, job, maps, listed)
+        job, listed = (
+            np.array([Job(0, 1, 0, len(maps), 0, 0)]),
+            np.array(at[1:], np.int32).T.ravel(),
+        )
+        jobs = Jobs(packed, (1, len(filters.order)), pyramid.table, job, maps, listed)
         tables = jobs.trace(pyramid, self.basis, PLACEMENTS * (1 + len(filters.order)) * slots)
         by_slot = tables.reshape(PLACEMENTS, -1, slots).transpose(2, 0, 1)
         return Trace(by_slot[:, :COSTS].copy(), by_slot[:, COSTS, 1:].copy())
@@ -102,34 +105,30 @@ class Cascades:
             for is_own in [[other == key for other in keys]]
         ]
 
-    def jobs(self, scans: Sequence[Scan], levels: np.ndarray, threads: int) -> "DenseJobs":
+    def jobs(self, scans: Sequence[Scan], levels: np.ndarray, threads: int) -> Jobs:
         """Those that try every hypothesis of each model's scan."""
-        jobs, tables, starts, used = list[Job](), [], [], 0
+        jobs, tables, used = list[Job](), [], 0
         pairs = sum(len(search.filters) - len(search.pairs) for search in self._searches)
         shares = -(-_JOBS_PER_THREAD * threads // max(pairs, 1)) if threads > 1 else 1
-        for search, scan, first in zip(self._searches, scans, self.firsts.tolist(), strict=False):
-            starts.append(len(jobs))
-            maps = score_maps(scan)
+        for model, (search, scan) in enumerate(zip(self._searches, scans, strict=True)):
+            first, maps = int(self.firsts[model]), score_maps(scan)
             for scales in _divided(scan, 1 if search.compares_scales else shares):
                 index = 0
                 while index < len(maps):
                     own = maps[index : index + 2, scales]
                     is_pair = index in search.pairs and np.array_equal(*own[..., :_STEP])
-                    jobs.append(Job(first + index, 1 + is_pair, used, own.shape[1], 0))
+                    jobs.append(Job(first + index, 1 + is_pair, used, own.shape[1], 0, model))
                     tables.append(own[: 1 + is_pair].reshape(-1, maps.shape[2]))
                     index, used = index + 1 + is_pair, used + len(tables[-1])
-        return self.laid_out(levels, np.array(jobs), np.concatenate(tables), EVERYWHERE), starts
+        return self.laid_out(levels, np.array(jobs), np.concatenate(tables), EVERYWHERE)
 
     def laid_out(
         self, levels: np.ndarray, jobs: np.ndarray, maps: np.ndarray, listed: np.ndarray
     ) -> Jobs:
-        return Jobs(self._packed, max(self._parts), levels, jobs, maps, listed)
+        return Jobs(self._packed, (len(self._parts), max(self._parts)), levels, jobs, maps, listed)
 
-    def search(
-        self, pyramid: PackedPyramid, jobs: "DenseJobs"
-    ) -> list[tuple[Candidates, Survivors]]:
-        records, counts = jobs[0].run(pyramid, self._by_basis)
-        totals = np.add.reduceat(counts.sum(axis=1), jobs[1])
+    def search(self, pyramid: PackedPyramid, jobs: Jobs) -> list[tuple[Candidates, Survivors]]:
+        records, totals = jobs.run(pyramid, self._by_basis)
         survivors = [
             Survivors(own[: 2 * parts + 2, ENTERED], own[: 2 * parts + 2, :ENTERED])
             for own, parts in zip(totals, self._parts, strict=True)
@@ -150,10 +149,6 @@ class Cascades:
             Candidates(*(each[start:end] for each in (*found[:-1], found.placements[:, :parts])))
             for (start, end), parts in zip(pairwise(ends), self._parts, strict=True)
         ]
-
-
-DenseJobs = tuple[Jobs, list[int]]
-"""With the index of each model's first job."""
 
 
 def _divided(scan: Scan, shares: int) -> list[slice]:

@@ -241,7 +241,11 @@ def shuffler(pattern: Callable[[int], Sequence[int]]) -> Any:
 # Where the first argument of these two is NaN, they give the second.
 maximum, minimum = _extreme(">"), _extreme("<")
 absolute, nearest, sqrt = _lanewise("fabs"), _lanewise("rint"), _lanewise("sqrt")
-sum_of_lanes = _reduction(lambda builder, a, b: builder.fadd(a, b))
+sum_of_lanes = _reduction(
+    lambda builder, a, b: (builder.add if isinstance(a.type.element, ir.IntType) else builder.fadd)(
+        a, b
+    )
+)
 max_of_lanes = _reduction(
     lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
 )

@@ -6,7 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from lowrank_dpm_numpy.compiler.simd import FEATURES, call_llvm, instruction
+from lowrank_dpm_numpy.compiler.simd import FEATURES, LANES, call_llvm, instruction
 from lowrank_dpm_numpy.compiler.simd_types import INDEX, VectorOf, shuffled
 
 _Emitter = Callable[[Any, Any, Any], Any]
@@ -68,3 +68,29 @@ dot_word_pairs = _operation(types.int16, types.int32, "pmadd.wd", "pmaddw.d", _p
 """Sums of the products of neighbouring lanes."""
 select_bytes = _operation(types.int8, types.int8, "pshuf.b", "pshuf.b", _selected_bytes)
 """Within each run of 16 bytes, those that the second vector names by 0 to 15."""
+
+HAS_BYTE_QUADS = ("+avx512vnni" if LANES == 16 else "+avxvnni") in FEATURES
+"""Whether `add_byte_quads` is one instruction. If it is not, floats are faster."""
+
+
+@instruction
+def add_byte_quads(_: Any, sums: Any, unsigned: Any, signed: Any) -> tuple[Any, Callable[..., Any]]:
+    """Add the products of four neighbouring bytes to each int32. LLVM knows no pattern for this."""
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        # The operands are typed as words up to LLVM 21, and later ones convert such calls.
+        words = [builder.bitcast(value, values[0].type) for value in values]
+        name = f"llvm.x86.avx512.vpdpbusd.{32 * sums.lanes}"
+        return call_llvm(builder, name, values[0].type, words)
+
+    return sums(sums, unsigned, signed), generate
+
+
+@instruction
+def select_words(_: Any, words: Any, choices: Any) -> tuple[Any, Callable[..., Any]]:
+    """Of 32 words, those that the second vector names. Only for where `LANES` is 16."""
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return call_llvm(builder, "llvm.x86.avx512.permvar.hi.512", values[0].type, values)
+
+    return words(words, choices), generate

@@ -18,6 +18,9 @@ Vector: TypeAlias = Any
 Pointer: TypeAlias = Any
 """Likewise, a value of a `PointerTo` type."""
 
+Single: TypeAlias = Any
+"""Likewise, a float32."""
+
 INDEX = ir.IntType(32)
 
 

@@ -20,6 +20,7 @@ from lowrank_dpm_numpy.compiler.simd import (
     load,
     minimum,
     odds,
+    prefetch,
     shuffler,
     splat,
     sqrt,
@@ -41,6 +42,7 @@ from lowrank_dpm_numpy.memory import fill, round_up
 
 _CORNER_START = np.array([1, 0, 1, 0, 1, 1, 0, 0], np.float32)
 _CORNER_SLOPE = np.array([-1, 1, -1, 1, -1, -1, 1, 1], np.float32)
+_TWO_VECTORS = 2 * LANES
 _PLANES_OF_SCRATCH = 4 * ORIENTATIONS + 3 * ORIENTATIONS + 4
 
 _low_pairs = shuffler(lambda _: (0, 8, 1, 9, 4, 12, 5, 13))
@@ -84,14 +86,16 @@ def _cast(votes: Pointer, orientation: int, width: int, weights: Vector, magnitu
     store(target, fma(weights, magnitude, load(target, 4)))
 
 
-@routine
-def _vote(gradients: Gradients, level: StoredLevel, run_row: int, votes: Pointer) -> None:
+@inline
+def _vote_in_cells_of(
+    cell: int, gradients: Gradients, level: StoredLevel, run_row: int, votes: Pointer
+) -> None:
     """Cast the votes of a row of runs into (2, orientations, cells, 2).
 
     Neighbouring runs share two cells. Even and odd runs get an array each, because a load that
     partly overlaps a recent store is slow. Consecutive votes go to different runs, so none waits.
     """
-    cell, width = level.cell_size, _plane_width(level.columns)
+    width = _plane_width(level.columns)
     lead, corner = cell - cell // 2, level.left * cell
     odd_votes = votes + 2 * ORIENTATIONS * width + 4
     # The outermost pixels of the whole grid cast no vote.
@@ -112,7 +116,25 @@ def _vote(gradients: Gradients, level: StoredLevel, run_row: int, votes: Pointer
             if x < first:
                 _cast(votes + 4, orientations[x + cell], width, weights, magnitudes[x + cell])
                 x, run = x + 2 * cell, 4
-            while x + cell < end:
+            while x + 3 * cell < end:
+                _cast(odd_votes + run, orientations[x], width, weights, magnitudes[x])
+                _cast(votes + run + 4, orientations[x + cell], width, weights, magnitudes[x + cell])
+                _cast(
+                    odd_votes + run + 4,
+                    orientations[x + 2 * cell],
+                    width,
+                    weights,
+                    magnitudes[x + 2 * cell],
+                )
+                _cast(
+                    votes + run + 8,
+                    orientations[x + 3 * cell],
+                    width,
+                    weights,
+                    magnitudes[x + 3 * cell],
+                )
+                x, run = x + 4 * cell, run + 8
+            if x + cell < end:
                 _cast(odd_votes + run, orientations[x], width, weights, magnitudes[x])
                 _cast(votes + run + 4, orientations[x + cell], width, weights, magnitudes[x + cell])
                 x, run = x + 2 * cell, run + 4
@@ -120,11 +142,24 @@ def _vote(gradients: Gradients, level: StoredLevel, run_row: int, votes: Pointer
                 _cast(odd_votes + run, orientations[x], width, weights, magnitudes[x])
 
 
+@routine
+def _vote(gradients: Gradients, level: StoredLevel, run_row: int, votes: Pointer) -> None:
+    """The usual sizes get loops of their own, which then take no time to find their pixels."""
+    if level.cell_size == 4:
+        _vote_in_cells_of(4, gradients, level, run_row, votes)
+    elif level.cell_size == 8:
+        _vote_in_cells_of(8, gradients, level, run_row, votes)
+    else:
+        _vote_in_cells_of(level.cell_size, gradients, level, run_row, votes)
+
+
 @inline
 def _collect_plane(votes: Pointer, width: int, finished: Pointer, begun: Pointer) -> Vector:
     odd_votes = votes + 2 * ORIENTATIONS * width + 4
     front = load(votes + 2, LANES) + load(odd_votes, LANES)
     back = load(votes + (LANES + 2), LANES) + load(odd_votes + LANES, LANES)
+    store(votes, splat(np.float32(0), _TWO_VECTORS))
+    store(odd_votes, splat(np.float32(0), _TWO_VECTORS))
     total = load(finished, LANES) + evens(front, back)
     store(finished, total)
     store(begun, odds(front, back))
@@ -145,7 +180,11 @@ def _collect(
             folded += _collect_plane(votes + 2 * far, width, finished + far, begun + far)
             total = fma(folded, folded, total)
         store(energy + x, total)
-    fill(votes, 4 * ORIENTATIONS * width, 0.0)
+    # Votes are cleared as they are read. The last runs have cast some for cells past the end.
+    for index in range(ORIENTATIONS):
+        past = votes + 2 * (index * width + round_up(columns + 2, LANES))
+        store(past, splat(np.float32(0), 4))
+        store(past + (2 * ORIENTATIONS * width + 4), splat(np.float32(0), 4))
 
 
 @inline
@@ -204,6 +243,8 @@ def _emit(
             load(below + x, LANES),
             load(above + x, LANES),
         )
+        for line in range(0, LANES * CHANNELS, 16):
+            prefetch(output + ((start + 2 * LANES) * CHANNELS + line))
         texture = zero, zero, zero, zero
         for index in range(HALF_TURN):
             near = load(histograms + index * width + x + 1, LANES)

@@ -11,6 +11,7 @@ from lowrank_dpm.engine.features import PLANE_LIMIT
 from lowrank_dpm.model import CHANNELS, MAX_PART_SIDE, PLANES
 from lowrank_dpm_numpy.compiler.jit import inline
 from lowrank_dpm_numpy.compiler.simd_types import Pointer
+from lowrank_dpm_numpy.memory import round_up
 
 TILE_ROWS, TILE_COLUMNS = 3, 3
 """Full filters are applied at this many positions at once, which sets the features' margin."""
@@ -21,6 +22,9 @@ PROJECTED_TILE = 4
 PROJECTED_MARGIN = MAX_PART_SIDE + PROJECTED_TILE - 1
 PROJECTED_ZERO = PLANE_LIMIT + 1
 """Added to projected values, because the byte multiplication takes one unsigned operand."""
+
+BLOCK_ROWS, BLOCK_COLUMNS = 4, 8
+"""So many cells are rounded to bytes together."""
 
 
 class StoredLevel(NamedTuple):
@@ -34,6 +38,7 @@ class StoredLevel(NamedTuple):
     columns: int
     feature_origin: int
     projected_origin: int
+    first_rounded: int
     top: int
     left: int
     cell_size: int
@@ -43,6 +48,17 @@ class StoredLevel(NamedTuple):
 
 
 FEATURE_ORIGIN, WHOLE_ROWS = map(StoredLevel._fields.index, ("feature_origin", "whole_rows"))
+
+
+class Levels(NamedTuple):
+    """A pyramid's cells in each of their forms, and its table."""
+
+    features: Pointer
+    planes: Pointer
+    rounded: Pointer
+    rounded_blocks: Pointer
+    """For each block, whether it has been rounded yet."""
+    table: Pointer
 
 
 class Grid(NamedTuple):
@@ -68,3 +84,12 @@ def projected_grid(planes: Pointer, level: StoredLevel) -> Grid:
     stride = (level.columns + PROJECTED_MARGIN) * PLANES
     origin = planes + level.projected_origin * PLANES
     return Grid(origin, level.rows, level.columns, stride, level.top, level.left)
+
+
+@inline
+def rounded_shape(rows: int, columns: int) -> tuple[int, int]:
+    """A level in bytes has a margin of its own all round, and is made up of whole blocks."""
+    return (
+        round_up(rows + 2 * PROJECTED_MARGIN, BLOCK_ROWS),
+        round_up(columns + 2 * PROJECTED_MARGIN, BLOCK_COLUMNS),
+    )

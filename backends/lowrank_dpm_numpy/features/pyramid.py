@@ -12,11 +12,18 @@ from lowrank_dpm.parallel.threads import map_all
 from lowrank_dpm.support.arrays import Array, to_host
 from lowrank_dpm_numpy.compiler.jit import inline, kernel
 from lowrank_dpm_numpy.compiler.simd import address, fetch_and_add, load_when_written
+from lowrank_dpm_numpy.compiler.simd_integer import HAS_BYTE_QUADS
 from lowrank_dpm_numpy.compiler.simd_types import Pointer
 from lowrank_dpm_numpy.compiler.tables import rows_of
 from lowrank_dpm_numpy.features.gradient import Gradients, gradient_stride
 from lowrank_dpm_numpy.features.hog import Outputs, compute_levels, hog_scratch_size
-from lowrank_dpm_numpy.features.layout import FEATURE_ORIGIN, TILE_COLUMNS, StoredLevel
+from lowrank_dpm_numpy.features.layout import (
+    BLOCK_COLUMNS,
+    BLOCK_ROWS,
+    FEATURE_ORIGIN,
+    TILE_COLUMNS,
+    StoredLevel,
+)
 from lowrank_dpm_numpy.features.projection import project_band
 from lowrank_dpm_numpy.features.resize import (
     PlanarImage,
@@ -110,6 +117,9 @@ class PackedPyramid:
         self._lease = lease = Lease(pools[0])
         self.features = lease.get("features", plan.feature_cells * CHANNELS, np.float32)
         self._planes = lease.get("planes", plan.projected_cells * PLANES, np.int8)
+        cells = plan.rounded_cells * HAS_BYTE_QUADS
+        blocks = np.zeros(cells // (BLOCK_ROWS * BLOCK_COLUMNS), np.int64)
+        self._rounded = lease.get("rounded", cells * CHANNELS, np.uint8), blocks
         self._projections = {} if basis is None else {basis.tobytes(): self._planes}
         self._projecting = threading.Lock()
 
@@ -133,8 +143,8 @@ class PackedPyramid:
 
         map_all(work, range(min(threads, len(plan.tasks) // 2)), threads)
 
-    def projected(self, basis: np.ndarray) -> np.ndarray:
-        """The levels in the planes of a basis, computed once for all the models that have it."""
+    def projected(self, basis: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The arrays of `Levels`. Models that have one basis share their planes."""
         key = basis.tobytes()
         with self._projecting:
             if key not in self._projections:
@@ -142,7 +152,7 @@ class PackedPyramid:
                 project = partial(project_band, self.features, self.table, basis, planes)
                 map_all(partial(project, self.threads), range(self.threads), self.threads)
                 self._projections[key] = planes
-            return self._projections[key]
+            return self.features, self._projections[key], *self._rounded, self.table
 
     def on_host(self) -> Maps:
         """A view, valid while the pyramid lives. A grid takes in the margin after each row."""

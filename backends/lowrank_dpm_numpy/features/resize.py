@@ -6,8 +6,17 @@ import numpy as np
 
 from lowrank_dpm.engine.features import HORIZONTAL_BITS, VERTICAL_BITS
 from lowrank_dpm_numpy.compiler.jit import inline, routine
-from lowrank_dpm_numpy.compiler.simd import LANES, convert, join, load, reinterpret, shuffler, store
-from lowrank_dpm_numpy.compiler.simd_integer import dot_word_pairs, select_bytes
+from lowrank_dpm_numpy.compiler.simd import (
+    FEATURES,
+    LANES,
+    convert,
+    join,
+    load,
+    reinterpret,
+    shuffler,
+    store,
+)
+from lowrank_dpm_numpy.compiler.simd_integer import dot_word_pairs, select_bytes, select_words
 from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
 from lowrank_dpm_numpy.features.rectangles import Rectangle
 from lowrank_dpm_numpy.memory import round_up
@@ -20,6 +29,16 @@ MOST_TAPS = 3
 """No step of a chain more than halves a side."""
 _GROUP = 4 * LANES
 """Table entries for a vector of outputs: byte choices, two pairs of weights, and source offsets."""
+
+_RUN, _FIRST_CHOICE, _NEXT_CHOICE = (
+    (16, 0x10000, 0x10001) if LANES == 16 else (4, 0x3020100, 0x2020202)
+)
+"""So many outputs lie within twice as many source words, so one shuffle gathers a pair for each. It
+names words with AVX-512, and otherwise bytes."""
+
+_SPLIT = 64 if "+avx512vbmi" in FEATURES else 16
+"""The pixels whose colours are split at once."""
+_SPLIT_BYTES = 3 * _SPLIT
 
 _red = shuffler(lambda lanes: range(0, lanes, 3))
 _green = shuffler(lambda lanes: range(1, lanes, 3))
@@ -77,20 +96,23 @@ def inputs_of(outputs: Rectangle, target: tuple[int, int], source: tuple[int, in
 
 def resize_scratch_size(columns: int) -> int:
     """The table, a blended row of words, and `MOST_TAPS` rows of the original."""
-    return (4 + 2 + MOST_TAPS) * row_stride(columns) + 64
+    return (4 + 2 + MOST_TAPS) * row_stride(columns) + 96
 
 
 @routine
 def _split_colours(interleaved: Pointer, columns: int, row: Pointer) -> None:
-    stride, whole = row_stride(columns), columns // 16 * 16
-    for x in range(0, whole, 16):
-        pixels = load(interleaved + 3 * x, 48)
+    stride = row_stride(columns)
+    if columns < _SPLIT:
+        for x in range(columns):
+            for colour in range(3):
+                row[colour * stride + x] = interleaved[3 * x + colour]
+        return
+    for start in range(0, columns, _SPLIT):
+        x = min(start, columns - _SPLIT)
+        pixels = load(interleaved + 3 * x, _SPLIT_BYTES)
         store(row + x, _red(pixels, pixels))
         store(row + stride + x, _green(pixels, pixels))
         store(row + 2 * stride + x, _blue(pixels, pixels))
-    for x in range(whole, columns):
-        for colour in range(3):
-            row[colour * stride + x] = interleaved[3 * x + colour]
 
 
 @routine
@@ -109,43 +131,37 @@ def _taps(output: int, source: int, target: int, bits: int) -> tuple[int, int, i
 
 @routine
 def _tabulate(source: int, left: int, target: PlanarImage, table: Pointer) -> None:
-    """Four outputs lie within eight source words, so one byte shuffle gathers a pair for each."""
     start = 0
     for x in range(round_up(target.right - target.left, LANES)):
         output = min(target.left + x, target.right - 1)
         first, weight_0, weight_1, weight_2 = _taps(output, source, target.columns, HORIZONTAL_BITS)
         entry, lane = table + x // LANES * _GROUP, x % LANES
-        if x % 4 == 0:
+        if x % _RUN == 0:
             start = first
-            entry[3 * LANES + lane // 4] = first - left
-        entry[lane] = 0x03020100 + 0x02020202 * (first - start)
+            entry[3 * LANES + lane // _RUN] = first - left
+        entry[lane] = _FIRST_CHOICE + _NEXT_CHOICE * (first - start)
         entry[LANES + lane] = weight_0 | weight_1 << 16
         entry[2 * LANES + lane] = weight_2
 
 
 @inline
-def _two_runs(words: Pointer, starts: Pointer) -> Vector:
-    return join(load(words + starts[0], 8), load(words + starts[1], 8))
+def _pairs_by_words(words: Pointer, starts: Pointer, choices: Vector) -> Vector:
+    return select_words(load(words + starts[0], 32), reinterpret(choices, np.int16))
 
 
 @inline
-def _four_runs(words: Pointer, starts: Pointer) -> Vector:
-    return join(_two_runs(words, starts), _two_runs(words, starts + 2))
+def _pairs_by_bytes(words: Pointer, starts: Pointer, choices: Vector) -> Vector:
+    runs = reinterpret(join(load(words + starts[0], 8), load(words + starts[1], 8)), np.int8)
+    return reinterpret(select_bytes(runs, choices), np.int16)
 
 
-_runs = _four_runs if LANES == 16 else _two_runs
-
-
-@inline
-def _weighted_pairs(words: Vector, choices: Vector, weights: Vector) -> Vector:
-    pairs = select_bytes(reinterpret(words, np.int8), choices)
-    return dot_word_pairs(reinterpret(pairs, np.int16), weights)
+_pairs = _pairs_by_words if LANES == 16 else _pairs_by_bytes
 
 
 @inline
 def _resized(words: Pointer, starts: Pointer, choices: Vector, near: Vector, far: Vector) -> Vector:
-    sums = _weighted_pairs(_runs(words, starts), choices, near)
-    sums += _weighted_pairs(_runs(words + 2, starts), choices, far)
+    sums = dot_word_pairs(_pairs(words, starts, choices), near)
+    sums += dot_word_pairs(_pairs(words + 2, starts, choices), far)
     return convert((sums + _ROUNDING) >> _BITS, np.uint8)
 
 

@@ -19,6 +19,7 @@ from lowrank_dpm_numpy.features.layout import (
     TILE_COLUMNS,
     TILE_ROWS,
     StoredLevel,
+    rounded_shape,
 )
 from lowrank_dpm_numpy.features.rectangles import Rectangle, are_cheaper_united, area, merge, union
 from lowrank_dpm_numpy.features.resize import image_bytes, inputs_of
@@ -93,6 +94,7 @@ class WindowPlan(NamedTuple):
     tasks: np.ndarray
     feature_cells: int
     projected_cells: int
+    rounded_cells: int
     pixel_bytes: int
     widest_image: int
     widest_level: int
@@ -182,11 +184,9 @@ def _place(used: int, rows: int, columns: int, above: int, before: int) -> tuple
 
 
 @routine
-def _store_levels(
-    whole: Pointer, wanted: Pointer, count: int, levels: Pointer
-) -> tuple[int, int, int, int]:
-    """Gives the cells of features and of planes, the widest level and the largest cell."""
-    cells = projected = widest = largest = 0
+def _store_levels(whole: Pointer, wanted: Pointer, count: int, levels: Pointer) -> tuple[int, ...]:
+    """Gives the cells in each form, the widest level and the largest cell."""
+    cells = projected = rounded = widest = largest = 0
     for index in range(count):
         level, (top, bottom, left, right) = whole[wanted[index].level], wanted[index].cells
         rows, columns = bottom - top, right - left
@@ -198,6 +198,7 @@ def _store_levels(
             columns,
             origin,
             in_planes,
+            rounded,
             top,
             left,
             level.cell_size,
@@ -205,8 +206,10 @@ def _store_levels(
             level.rows,
             level.columns,
         )
+        shape = rounded_shape(rows, columns)
+        rounded += shape[0] * shape[1]
         widest, largest = max(widest, columns), max(largest, level.cell_size)
-    return cells, projected, widest, largest
+    return cells, projected, rounded, widest, largest
 
 
 @inline
@@ -248,7 +251,7 @@ def _plan(
         rows_of(scratch[0], Rectangle),
         address(scratch[1]),
     )
-    cells, projected, widest_level, largest_cell = _store_levels(
+    cells, projected, rounded, widest_level, largest_cell = _store_levels(
         levels, wanted, count, rows_of(tables[0], StoredLevel)
     )
     smaller = first = listed = used = most_used = most_levels = 0
@@ -297,5 +300,5 @@ def _plan(
         if image.depth == 0:
             # One thread is done with a chain before the next, so they can share their room.
             smaller, used = first, 0 if shares_room else used
-    room = cells, projected, most_used, widest, widest_level, most_levels, largest_cell
+    room = cells, projected, rounded, most_used, widest, widest_level, most_levels, largest_cell
     return first, listed, room

@@ -137,10 +137,12 @@ def _list_jobs(
         if is_new_job or maps[map_count - 1].root_level != level:
             job_count, map_count = job_count + is_new_job, map_count + 1
             job = (
-                Job(at.component, 1, map_count - 1, 0, count) if is_new_job else jobs[job_count - 1]
+                Job(at.component, 1, map_count - 1, 0, count, 0)
+                if is_new_job
+                else jobs[job_count - 1]
             )
             jobs[job_count - 1] = Job(
-                at.component, 1, job.first_map, job.scales + 1, job.first_listed
+                at.component, 1, job.first_map, job.scales + 1, job.first_listed, 0
             )
         else:
             last = maps[map_count - 1]

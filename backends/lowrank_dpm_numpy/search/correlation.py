@@ -4,10 +4,11 @@ import numpy as np
 
 from lowrank_dpm.model import CHANNELS
 from lowrank_dpm_numpy.compiler.jit import inline, routine
-from lowrank_dpm_numpy.compiler.simd import LANES, fma, load, splat, sum_of_lanes
+from lowrank_dpm_numpy.compiler.simd import LANES, fma, join, load, splat, sum_of_lanes
 from lowrank_dpm_numpy.compiler.simd_types import Pointer, Vector
 from lowrank_dpm_numpy.features.layout import TILE_COLUMNS, TILE_ROWS, Grid
 
+_TWO_CELLS = 2 * CHANNELS
 _Row = tuple[Vector, Vector, Vector]
 
 
@@ -16,7 +17,7 @@ def _accumulate(sums: _Row, cells: Pointer, weights: Vector) -> _Row:
     return (
         fma(load(cells, LANES), weights, sums[0]),
         fma(load(cells + CHANNELS, LANES), weights, sums[1]),
-        fma(load(cells + 2 * CHANNELS, LANES), weights, sums[2]),
+        fma(load(cells + _TWO_CELLS, LANES), weights, sums[2]),
     )
 
 
@@ -56,14 +57,19 @@ def correlate_tile(
 @routine
 def correlate_at(level: Grid, y: int, x: int, weights: Grid) -> float:
     """The response at one position, less the filter's response to padding."""
-    y, x, total = y - level.top, x - level.left, splat(np.float32(0), CHANNELS)
+    y, x, total = y - level.top, x - level.left, splat(np.float32(0), _TWO_CELLS)
     first, end = max(-x, 0), min(level.columns - x, weights.columns)
-    for row in range(max(-y, 0), min(level.rows - y, weights.rows)):
+    # Two cells at a time, so that each addition does not wait for the one before it.
+    pairs_end, last = end - (end - first) % 2, splat(np.float32(0), CHANNELS)
+    for row in range(max(-y, 0), min(level.rows - y, weights.rows) if first < end else 0):
         cells = level.origin + (y + row) * level.stride + x * CHANNELS
         taps = weights.origin + row * weights.stride
-        for index in range(first * CHANNELS, end * CHANNELS, CHANNELS):
-            total = fma(load(cells + index, CHANNELS), load(taps + index, CHANNELS), total)
-    return sum_of_lanes(total)
+        for index in range(first * CHANNELS, pairs_end * CHANNELS, _TWO_CELLS):
+            total = fma(load(cells + index, _TWO_CELLS), load(taps + index, _TWO_CELLS), total)
+        if pairs_end < end:
+            index = pairs_end * CHANNELS
+            last = fma(load(cells + index, CHANNELS), load(taps + index, CHANNELS), last)
+    return sum_of_lanes(total + join(last, splat(np.float32(0), CHANNELS)))
 
 
 @inline
