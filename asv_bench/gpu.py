@@ -1,150 +1,52 @@
-"""Check and time the cupy backend on a GPU, or compare any backend's detections with NumPy's.
+"""Check and time a backend on a GPU, in steps that can be run apart, from a plain checkout.
 
-    python -m asv_bench.gpu check VOC2007/JPEGImages --model car.npz person.npz
-    python -m asv_bench.gpu agree VOC2007/JPEGImages --model car.npz --backend jax
+    python -m asv_bench.gpu agree photos/    compare the detections with NumPy's
+    python -m asv_bench.gpu time photos/     time them, beside the least that the device allows
+    python -m asv_bench.gpu tests            run the tests that use the device
+    python -m asv_bench.gpu sanitize         run those under compute-sanitizer
+    python -m asv_bench.gpu check photos/    all four
 
-`check` runs the GPU tests, runs them again under compute-sanitizer, compares with NumPy, and times
-the first model alone and all the models together. `--backend shim` is the cupy backend with its
-kernels on the CPU. Models run at their floors, under every search that all of them support. The
-exit status is 1 if anything failed or could not be run.
+Each step shares its minutes among its rows, and writes each row as soon as it is known. The exit
+status is 1 if anything failed or could not be run.
 """
 
 import argparse
-import shutil
-import subprocess
+import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+import tomllib
+from collections.abc import Sequence
+from importlib.metadata import distributions
 from pathlib import Path
-from statistics import fmean
-from time import perf_counter
 
-import numpy as np
-from rich.console import Console
-from rich.progress import track
+from asv_bench.device.steps import CHECKOUT, Step
 
-import lowrank_dpm as dpm
-from asv_bench.compare import choose_images
-from asv_bench.device.agreement import Agreement
-from asv_bench.device.floors import floor_seconds, measure_rates
-from lowrank_dpm.backend import Backend, get_backend
-from lowrank_dpm.engine import FAST_SEARCHES
-from lowrank_dpm.images import read_image
-from lowrank_dpm.model import CASCADES, Model
-
-_CHECKOUT = Path(__file__).resolve().parents[1]
-_GPU_TESTS = [sys.executable, "-m", "pytest", "-q", "tests/backends", "-k"]
-_GPU_TESTS += ["cupy and not test_shim and not test_sources"]
-_SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
-_MATRIX_SIDE = 8192
+STEPS = ("agree", "time", "tests", "sanitize")
+TOOLS = ("memcheck", "racecheck", "synccheck")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse(arguments)
-    backend = _shim() if options.backend == "shim" else get_backend(options.backend)
-    models = [dpm.load_model(name) for name in options.model]
-    paths = choose_images(options.images, options.count)
-    searches = options.search or _searches_of(models)
-    print(f"{options.backend} on {'; '.join(backend.devices())}, {len(paths)} images")
+    # The library comes second, so that one run names all that a new machine lacks.
+    if missing := _missing_packages():
+        print(f"Not installed, and perhaps not needed: {' '.join(missing)}", flush=True)
+    sys.path.insert(1, str(CHECKOUT / "backends"))
+    from asv_bench.device import agreement, testing, timings, workloads
 
-    passed = True
-    if options.mode == "check":
-        outcomes = list(run_tests())
-        _print_table(["Check", "Result"], outcomes)
-        passed = all(outcome == "passed" for _, outcome in outcomes)
-    agreements = {search: compare(backend, models, search, paths) for search in searches}
-    _print_table(
-        ["Search", "NumPy's detections", "Missing", "Extra", "Worst score error", "Result"],
-        (
-            [
-                search,
-                *(a.expected, a.missing, a.extra),
-                f"{a.worst_score_error:.1e}",
-                _word(a.holds),
-            ]
-            for search, a in agreements.items()
-        ),
-    )
-    if options.mode == "check":
-        images = [read_image(path) for path in paths]
-        _print_table(
-            ["Classes", "Search", "Call", "ms per image", "Floor, ms", "Images a second"],
-            timings(backend, models, searches, images, _MATRIX_SIDE),
-        )
-    return 0 if passed and all(each.holds for each in agreements.values()) else 1
+    runs = agreement.agree, timings.time, testing.run_tests, testing.sanitize
+    backend, passed = workloads.backend_named(options.backend), True
+    for name, run in zip(STEPS, runs, strict=True):
+        if options.step in (name, "check"):
+            with Step(60 * options.minutes, options.output) as step:
+                print(f"\n## {name}: {options.backend} on {'; '.join(backend.devices())}")
+                passed &= run(step, backend, options)
+    return 0 if passed else 1
 
 
-def run_tests() -> Iterator[tuple[str, str]]:
-    def outcome(command: list[str]) -> str:
-        return _word(subprocess.run(command, cwd=_CHECKOUT, stdout=sys.stderr).returncode == 0)
-
-    yield "tests", outcome(_GPU_TESTS)
-    if not (sanitizer := shutil.which("compute-sanitizer")):
-        yield "compute-sanitizer", "not run: it is not on the PATH"
-        return
-    for tool in _SANITIZER_TOOLS:
-        # The pool would hide the ends of buffers from it.
-        command = [sanitizer, "--tool", tool, "--error-exitcode", "1", *_GPU_TESTS]
-        yield f"compute-sanitizer {tool}", outcome([*command, "-p", "asv_bench.device.unpooled"])
-
-
-def compare(
-    backend: Backend, models: Sequence[Model], search: str, paths: Sequence[Path]
-) -> Agreement:
-    ours, reference = (dpm.Detector(models, each, search).at_floor() for each in (backend, "numpy"))
-    agreement, console = Agreement(), Console(stderr=True)
-    pairs = zip(ours.detect_many(paths), map(reference.detect, paths), strict=True)
-    for pair in track(pairs, search, len(paths), auto_refresh=False, console=console):
-        agreement.add(*pair)
-    return agreement
-
-
-def timings(
-    backend: Backend,
-    models: Sequence[Model],
-    searches: Sequence[str],
-    images: Sequence[np.ndarray],
-    matrix_side: int,
-) -> Iterator[list[object]]:
-    """Decoded images on the host in, boxes on the host out, after one round to warm up."""
-    rates = measure_rates(backend, matrix_side)
-    for count in sorted({1, len(models)}):
-        for search in searches:
-            detector = dpm.Detector(models[:count], backend, search).at_floor()
-            floor = fmean(floor_seconds(detector, each.shape[:2], rates) for each in images)
-            for call in ("detect", "detect_many"):
-                _seconds_each(detector, call, images)
-                seconds = _seconds_each(detector, call, images)
-                times = f"{1e3 * seconds:.2f}", f"{1e3 * floor:.3f}", f"{1 / seconds:.0f}"
-                yield [count, search, call, *times]
-
-
-def _seconds_each(detector: dpm.Detector, call: str, images: Sequence[np.ndarray]) -> float:
-    start = perf_counter()
-    list(map(detector.detect, images) if call == "detect" else detector.detect_many(images))
-    return (perf_counter() - start) / len(images)
-
-
-def _searches_of(models: Sequence[Model]) -> list[str]:
-    if not all(model.cascade for model in models):
-        return ["exact"]
-    refines = all(model.cascade.coarse_to_fine for model in models)
-    return ["exact", *(FAST_SEARCHES if refines else CASCADES)]
-
-
-def _shim() -> Backend:
-    from lowrank_dpm_cupy import CupyBackend
-    from tests.backends.lowrank_dpm_cupy.shim import Cupy
-
-    return CupyBackend(Cupy(checked=False), np)
-
-
-def _word(passed: bool) -> str:
-    return "passed" if passed else "FAILED"
-
-
-def _print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = (heading, ["---"] * len(heading), *rows)
-    print("", *(f"| {' | '.join(map(str, cells))} |" for cells in lines), sep="\n", flush=True)
+def _missing_packages() -> list[str]:
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text("utf-8"))["project"]
+    installed = {each.name.lower().replace("_", "-") for each in distributions()}
+    needed = [*project["dependencies"], "array-api-strict", "hypothesis", "pytest"]
+    return [name for each in needed if (name := re.split(r"[^\w-]", each)[0]) not in installed]
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -154,17 +56,20 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("mode", choices=("check", "agree"))
-    add("images", nargs="+", type=Path, help="images or folders")
-    add("--model", nargs="+", required=True, help="by name or path")
-    add("--backend", default="cupy", help="for agree: a backend's name, or shim (cupy)")
-    add("--search", nargs="+", choices=("exact", *FAST_SEARCHES), help="(all)")
-    add("--count", type=int, default=100, help="images, evenly spaced (100)")
+    add("step", choices=(*STEPS, "check"))
+    add("images", nargs="*", type=Path, help="photos or folders (the bundled sample)")
+    add("--backend", default="cupy", help="a name, or shim for the CUDA kernels on the CPU (cupy)")
+    add("--model", nargs="+", default=["face", "car", "voc"], help="each a detector (face car voc)")
+    add("--search", nargs="+", help="(all that a detector's models have)")
+    add("--count", type=int, default=100, help="at most so many photos, evenly spaced (100)")
+    add("--side", type=int, default=640, help="larger photos are shrunk to this (640)")
+    add("--select", help="only the tests that match this, as for pytest -k")
+    add("--tool", nargs="+", default=TOOLS, help=f"of compute-sanitizer ({' '.join(TOOLS)})")
+    add("--minutes", type=float, default=6.5, help="for each step (6.5)")
+    add("--output", type=Path, help="a file to which all that is printed is added")
     options = parser.parse_args(arguments)
-    if options.mode == "check" and options.backend != "cupy":
-        parser.error("check is for the cupy backend on a GPU")
-    if options.count < 1:
-        parser.error("--count is at least 1")
+    if not min(options.count, options.side, options.minutes) > 0:
+        parser.error("--count, --side and --minutes must be over 0")
     return options
 
 

@@ -13,6 +13,8 @@ from lowrank_dpm.model.structure import CHANNELS
 from lowrank_dpm.support.arrays import Array
 
 _REPEATS = 10
+_FIRST_SIDE, _LAST_SIDE, _LONG_PRODUCT = 1024, 8192, 0.01
+"""The matrices double until their product takes this many seconds, which keeps any device busy."""
 
 
 class Rates(NamedTuple):
@@ -22,22 +24,21 @@ class Rates(NamedTuple):
     memory_bytes: float
 
 
-def measure_rates(backend: Backend, side: int) -> Rates:
-    xp = backend.xp
-    matrix = xp.ones((side, side), dtype=xp.float32)
-
-    def seconds(work: Callable[[], Array]) -> float:
+def measure_rates(backend: Backend) -> Rates:
+    def seconds(side: int, work: Callable[[Array], Array]) -> float:
+        matrix = backend.xp.ones((side, side), dtype=backend.xp.float32)
         # Reading a value waits for the device.
-        float(work()[0, 0])
+        float(work(matrix)[0, 0])
         start = perf_counter()
         for _ in range(_REPEATS):
-            result = work()
+            result = work(matrix)
         float(result[0, 0])
         return (perf_counter() - start) / _REPEATS
 
-    return Rates(
-        2 * side**3 / seconds(lambda: matrix @ matrix), 8 * side**2 / seconds(lambda: matrix + 1)
-    )
+    side = _FIRST_SIDE
+    while (product := seconds(side, lambda a: a @ a)) < _LONG_PRODUCT and side < _LAST_SIDE:
+        side *= 2
+    return Rates(2 * side**3 / product, 8 * _LAST_SIDE**2 / seconds(_LAST_SIDE, lambda a: a + 1))
 
 
 def floor_seconds(detector: Detector, shape: tuple[int, int], rates: Rates) -> float:

@@ -6,6 +6,7 @@ freed too early is gone.
 """
 
 import ctypes
+import math
 import mmap
 import threading
 from collections import deque
@@ -136,6 +137,9 @@ class ndarray:
 
     def __dlpack__(self, **options):
         stream = self._gpu.cuda.get_current_stream()
+        if "stream" in options:  # The consumer is on the GPU, and its stream waits for this one.
+            options["stream"].wait_event(stream.record())
+            return self
         self._gpu.log.append(("download", self._view.nbytes, stream))
         stream.synchronize()
         return self._view.copy().__dlpack__(**options)
@@ -189,6 +193,17 @@ class Cupy:
         memory = (ctypes.c_byte * size).from_address(allocation.pages.address)
         memory.allocation = allocation
         return memory
+
+    def get_default_memory_pool(self):
+        """It keeps no free blocks. A limit of 0 is none."""
+        return SimpleNamespace(
+            free_all_blocks=lambda: None,
+            total_bytes=lambda: self.bytes_in_use,
+            set_limit=lambda size: setattr(self, "memory", size or math.inf),
+        )
+
+    def from_dlpack(self, array):
+        return array.__dlpack__(stream=self.cuda.get_current_stream())
 
     def empty(self, shape, dtype):
         size = np.empty(shape, dtype).nbytes

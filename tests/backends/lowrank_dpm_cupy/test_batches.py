@@ -13,6 +13,7 @@ import lowrank_dpm as dpm
 from lowrank_dpm import backend as backends
 from lowrank_dpm.backend import backend_problems
 from lowrank_dpm.engine.geometry import scan
+from lowrank_dpm.images import as_image
 from lowrank_dpm.support.arrays import to_host
 from lowrank_dpm_cupy import CupyBackend, batches, launches, selection
 from tests.backends import test_coarse_to_fine
@@ -170,13 +171,19 @@ def test_memory_is_returned_and_does_not_multiply_by_the_models(gpu, monkeypatch
     assert peak(6) < 1.01 * peak(1)
 
 
-def test_no_device_memory_left(gpu):
-    one, plenty = on_shim(gpu, "exact"), gpu.memory
+def test_no_device_memory_left(cuda_backend, request):
+    if request.config.getoption("unpooled", False):
+        pytest.skip("the limit is set on the pool")
+    one, pool = detector(cuda_backend, "exact"), cuda_backend.device.cupy.get_default_memory_pool()
     expected = one.detect(IMAGE)
-    gpu.memory = gpu.peak_bytes - 1
-    with pytest.raises(MemoryError, match=r"GPU 0 has no memory left.*min_size"):
-        one.detect(IMAGE)
-    gpu.memory = plenty
+    pool.free_all_blocks()
+    # The larger image fits, and its features do not.
+    pool.set_limit(size=pool.total_bytes() + 4_000_000)
+    try:
+        with pytest.raises(MemoryError, match=r"GPU \d+ has no memory left.*min_size"):
+            one.detect(np.zeros((1000, 1000, 3), np.uint8))
+    finally:
+        pool.set_limit(size=0)
     assert_identical(one.detect(IMAGE), expected)
 
 
@@ -210,14 +217,39 @@ def test_an_image_on_another_gpu_is_refused(gpu):
         CupyBackend(gpu, np).device.own_array(SimpleNamespace(__dlpack_device__=lambda: (2, 1)))
 
 
-def test_another_librarys_array_is_copied_before_its_producer_may_reuse_it(gpu):
-    pixels = IMAGE.copy()
-    lent = gpu.asarray(pixels)
-    foreign = SimpleNamespace(__dlpack_device__=lambda: (2, 0))
-    gpu.from_dlpack = lambda array: lent
-    held = CupyBackend(gpu, np).device.hold(foreign)
-    lent._view[...] = pixels[...] = 0
+def test_another_librarys_array_is_copied_before_its_producer_may_reuse_it(cuda_backend):
+    cupy = cuda_backend.device.cupy
+    with (stream := cupy.cuda.Stream(non_blocking=True)):
+        lent = cupy.asarray(IMAGE)
+
+    def export(**options):
+        with stream:
+            return lent.__dlpack__(**options)
+
+    foreign = SimpleNamespace(__dlpack__=export, __dlpack_device__=lent.__dlpack_device__)
+    held = cuda_backend.device.hold(foreign)
+    lent.data.memset_async(0, IMAGE.nbytes, stream)
+    stream.synchronize()
     assert_array_equal(to_host(held.pixels), IMAGE)
+
+
+@pytest.mark.parametrize("producer", ["jax", "torch"])
+def test_a_real_producers_images_stay_on_the_gpu(cuda_backend, producer):
+    if cuda_backend.xp is np:
+        pytest.skip("needs a GPU")
+    library = pytest.importorskip(producer)
+    if not (
+        library.cuda.is_available() if producer == "torch" else library.default_backend() == "gpu"
+    ):
+        pytest.skip(f"needs a build of {producer} for the GPU")
+    if producer == "torch":
+        image = (library.from_numpy(IMAGE).cuda().permute(2, 0, 1) / 255).requires_grad_()
+    else:
+        image = library.numpy.asarray(IMAGE) / 255
+    assert cuda_backend.device.own_array(as_image(image)) is not None
+    one = detector(cuda_backend, "cascade")
+    for found in (one.detect(image), *one.detect_many([image] * 3)):
+        assert_identical(found, one.detect(IMAGE))
 
 
 def test_devices(cuda_backend):
