@@ -67,7 +67,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--tool", nargs="+", default=TOOLS, help=f"of compute-sanitizer ({' '.join(TOOLS)})")
     add("--minutes", type=float, default=6.5, help="for each step (6.5)")
     add("--output", type=Path, help="a file to which all that is printed is added")
-    options = parser.parse_args(arguments)
+    options = parser.parse_intermixed_args(arguments)
     if not min(options.count, options.side, options.minutes) > 0:
         parser.error("--count, --side and --minutes must be over 0")
     return options

@@ -5,6 +5,7 @@ import shutil
 import sys
 from argparse import Namespace
 from pathlib import Path
+from time import time
 
 from asv_bench.device.steps import Step
 from lowrank_dpm.backend import Backend
@@ -34,7 +35,7 @@ def _run(step: Step, title: str, wrapper: list[str], deadline: float, options: N
     is_shim = options.backend == "shim"
     # PyTorch and JAX would bring their own kernels, which are not the sanitizer's business.
     wanted = f"{'cupy' if is_shim else options.backend} and not test_sources"
-    wanted = f"{wanted} and not producer" if wrapper else f"({wanted}) or accelerator"
+    wanted = f"{wanted} and not producer" if wrapper else f"({wanted}) or gpu_tensor"
     command = [*wrapper, sys.executable, "-m", "pytest", *_FOLDERS[: 1 if wrapper else None]]
     command += ["-v", "--tb=short", "-k", f"({wanted}) and ({options.select or wanted})"]
     command += ["--continue-on-collection-errors", "-p", "asv_bench.device.plugin"]
@@ -44,5 +45,6 @@ def _run(step: Step, title: str, wrapper: list[str], deadline: float, options: N
     environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     print("\n```")
     status = step.run(command, **environment | ({"CUDA_VISIBLE_DEVICES": ""} if is_shim else {}))
-    print(f"```\n\n{title}: {'FAILED' if status else 'passed'}")
+    passed = "passed" if time() < deadline else "passed, as far as its minutes went"
+    print(f"```\n\n{title}: {'FAILED' if status else passed}")
     return status == 0

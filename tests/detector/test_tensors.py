@@ -37,10 +37,10 @@ FORMS = {
 }
 
 
-@pytest.fixture(params=["cpu", "accelerator"])
+@pytest.fixture(params=["cpu", "gpu_tensor"])
 def planes(request, monkeypatch):
     """Without a GPU, a tensor that denies being on the CPU takes the path of one that is on it."""
-    if request.param == "accelerator":
+    if request.param == "gpu_tensor":
         if torch.cuda.is_available():
             return PLANES.cuda()
         monkeypatch.setattr(torch.Tensor, "is_cpu", False)
