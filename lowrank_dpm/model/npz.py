@@ -108,7 +108,11 @@ def _flatten(record: Any, prefix: str, arrays: dict[str, np.ndarray]) -> dict[st
     return tree
 
 
-_field_types = cache(get_type_hints)
+@cache
+def _field_types(kind: Any) -> dict[str, tuple[tuple[Any, ...], Any]]:
+    """For each field, the types that its annotation names, and the dataclass among them."""
+    named = {name: (hint, *get_args(hint)) for name, hint in get_type_hints(kind).items()}
+    return {name: (own, next(filter(is_dataclass, own), None)) for name, own in named.items()}
 
 
 def _build(kind: Any, tree: Any, prefix: str, arrays: dict[str, np.ndarray]) -> Any:
@@ -119,8 +123,7 @@ def _build(kind: Any, tree: Any, prefix: str, arrays: dict[str, np.ndarray]) -> 
     check_known(f"in {prefix or 'the model'} the field", tree, hints)
     values = {}
     for name, value in tree.items():
-        types, place = (hints[name], *get_args(hints[name])), prefix + name
-        inner = next(filter(is_dataclass, types), None)
+        (types, inner), place = hints[name], prefix + name
         if value is None:
             if type(None) not in types:
                 raise _damaged(f"{place} is null")

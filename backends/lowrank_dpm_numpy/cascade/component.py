@@ -74,7 +74,8 @@ class StageFilters(NamedTuple):
     thresholds: np.ndarray
 
 
-def arrange_stages(model: Model, index: int, search: str) -> StageFilters:
+def arrange_stages(model: Model, index: int) -> StageFilters:
+    """With thresholds that prune nothing."""
     assert model.cascade is not None
     component, cascade = model.components[index], model.cascade.components[index]
     quantized = quantize_parts(component.parts, model.cascade.basis)
@@ -84,7 +85,7 @@ def arrange_stages(model: Model, index: int, search: str) -> StageFilters:
         arrange_full(component, model.padding, model.cascade.max_displacement),
         Geometry(component.window, scale_ratios(model), competing_span(model)),
         aligned(cascade.order, np.int64),
-        aligned(cascade.threshold_table(search), np.float32),
+        aligned(np.full((len(cascade.stages) - 1, _RULES), -np.inf), np.float32),
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,7 +12,13 @@ from lowrank_dpm.engine import Candidates, Survivors, Trace
 from lowrank_dpm.engine.cascade import NEIGHBORHOOD_RADIUS
 from lowrank_dpm.engine.geometry import Hypotheses, Scan
 from lowrank_dpm.model import Model, Rule
-from lowrank_dpm_numpy.cascade.component import COSTS, ENTERED, PLACEMENTS, arrange_stages
+from lowrank_dpm_numpy.cascade.component import (
+    COSTS,
+    ENTERED,
+    PLACEMENTS,
+    StageFilters,
+    arrange_stages,
+)
 from lowrank_dpm_numpy.cascade.jobs import EVERYWHERE, Job, Jobs
 from lowrank_dpm_numpy.cascade.root_stage import share_vertical_pass
 from lowrank_dpm_numpy.cascade.survivors import ScoreMap
@@ -24,6 +31,8 @@ from lowrank_dpm_numpy.search.records import to_candidates
 _STEP, _OFFSET, _LISTED = map(ScoreMap._fields.index, ("step", "offset", "listed"))
 _JOBS_PER_THREAD = 3
 """With fewer, the threads would end far apart."""
+_arranged: WeakKeyDictionary[Model, list[StageFilters]] = WeakKeyDictionary()
+"""Both rounds of a search read the same filters, which the second then finds in the cache."""
 
 
 def score_maps(scan: Scan) -> np.ndarray:
@@ -45,15 +54,19 @@ class TunedCascadeSearch:
     def __init__(self, model: Model, search: str) -> None:
         assert model.cascade is not None
         self.model, self.basis = model, arrange_basis(model.cascade.basis)
-        self.filters = [arrange_stages(model, k, search) for k in range(len(model.components))]
-        looks_around = (
-            np.isfinite(own.thresholds[:, Rule.SEMI_POSITIVE : Rule.PYRAMID_1]).any(axis=1).sum()
-            for own in self.filters
-        )
-        self.halo = NEIGHBORHOOD_RADIUS * int(max(looks_around))
+        if (filters := _arranged.get(model)) is None:
+            filters = [arrange_stages(model, index) for index in range(len(model.components))]
+        self._unpruned = _arranged.setdefault(model, filters)
+        tables = [cascade.threshold_table(search) for cascade in model.cascade.components]
+        self.filters = [
+            own._replace(thresholds=aligned(table, np.float32))
+            for own, table in zip(self._unpruned, tables, strict=True)
+        ]
+        applied = list(map(np.isfinite, tables))
+        looks_around = (own[:, Rule.SEMI_POSITIVE : Rule.PYRAMID_1].any(axis=1) for own in applied)
+        self.halo = NEIGHBORHOOD_RADIUS * int(max(map(np.count_nonzero, looks_around)))
         self.compares_scales = any(
-            np.isfinite(own.thresholds[:, Rule.PYRAMID_1 : Rule.DEFORMATION]).any()
-            for own in self.filters
+            own[:, Rule.PYRAMID_1 : Rule.DEFORMATION].any() for own in applied
         )
         roots = pairwise(own.root for own in self.filters)
         self.pairs = {index for index, both in enumerate(roots) if share_vertical_pass(*both)}
@@ -65,9 +78,8 @@ class TunedCascadeSearch:
         return alone.search(pyramid, alone.jobs([scan], pyramid.table, pyramid.threads))[0]
 
     def trace(self, pyramid: PackedPyramid, scan: Scan, component: int, at: Hypotheses) -> Trace:
-        filters, slots = self.filters[component], len(at.scales)
-        never = aligned(np.full_like(filters.thresholds, -np.inf), np.float32)
-        packed, maps = Packed([filters._replace(thresholds=never)]), score_maps(scan)[component]
+        filters, slots = self._unpruned[component], len(at.scales)
+        packed, maps = Packed([filters]), score_maps(scan)[component]
         maps[:, _OFFSET], maps[:, _LISTED] = 0, np.bincount(at.scales, minlength=len(maps))
         maps = maps[maps[:, _LISTED] > 0]
         job, listed = (
