@@ -18,14 +18,11 @@ class _Clip:
     def write_clip(self, size: str) -> None:
         if not find_spec("av"):
             raise NotImplementedError("needs the video extra")
-        self.folder = TemporaryDirectory()
+        self.folder = TemporaryDirectory()  # It is removed with the benchmark.
         self.path, first = Path(self.folder.name, "clip.mp4"), image(size)
         with write_video(self.path, _FRAMES) as add:
             for number in range(_FRAMES):
                 add(np.roll(first, 3 * number, axis=1), number / _FRAMES)
-
-    def teardown(self, *_: str) -> None:
-        self.folder.cleanup()
 
 
 class Detecting(_Clip):

@@ -104,6 +104,6 @@ def apply_low_rank_filter(features: Array, learned: LowRankFilter) -> Array:
         features = xp.astype(features, xp.float32, copy=False)
     terms = xp.take(features, constant(factors.planes, features), axis=-3)
     vertical, horizontal = (constant(each[..., None, None], features) for each in factors[1:])
-    down = sum(terms[..., y : y + rows, :] * vertical[:, y, ...] for y in range(height))
+    down: Array = sum(terms[..., y : y + rows, :] * vertical[:, y, ...] for y in range(height))
     across = sum(down[..., x : x + columns] * horizontal[:, x, ...] for x in range(width))
     return xp.sum(across, axis=-3) + learned.bias

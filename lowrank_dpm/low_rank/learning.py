@@ -68,12 +68,12 @@ def learn_low_rank_filter(
     else:
         check_number("rank", rank, 1e-6)
     # Plain numbers, since NumPy's would make float32 arrays wider.
-    settings = {
+    settings: dict[str, Any] = {
         "smoothing": float(smoothing),
         "tolerance": float(tolerance),
         "iterations": int(iterations),
     }
-    solver_of = partial(Solver, get_backend(backend), labels=labels, weights=weights, **settings)
+    solver_of = partial(Solver, get_backend(backend), labels, weights, **settings)
     if mu is not None:
         return solver_of(examples).run(float(mu))
     return _with_terms(terms_for(rank, examples), examples, solver_of)
@@ -114,14 +114,14 @@ class Solver:
     def __init__(
         self,
         backend: Backend,
-        examples: np.ndarray,
         labels: np.ndarray,
         weights: np.ndarray,
+        examples: np.ndarray,
         **settings: Any,
     ) -> None:
-        length = backend.capacity(len(examples))
-        filled = (padded(each, length) for each in (examples, labels, weights))
-        self._problem = proximal.pose(*filled, 0.0, **settings)
+        if (length := backend.capacity(len(examples))) > len(examples):
+            examples, labels, weights = (padded(a, length) for a in (examples, labels, weights))
+        self._problem = proximal.pose(examples, labels, weights, 0.0, **settings)
         self._backend, self._zero = backend, np.zeros(examples.shape[1:], np.float32)
 
     def run(self, mu: float, start: np.ndarray | None = None, bias: float = 0.0) -> LowRankFilter:

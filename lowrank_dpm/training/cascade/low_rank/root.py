@@ -84,7 +84,7 @@ def _solve(
     examples = np.divide(windows, PLANE_SCALES[:, None, None], order="C")
     each = _POSITIVE_SHARE / len(positives), (1 - _POSITIVE_SHARE) / pool_size
     labels, shares = np.array([(1, -1), each], np.float32).repeat(counts, axis=1)
-    solver = Solver(backend, examples, labels, shares, iterations=_ITERATIONS)
+    solver = Solver(backend, labels, shares, examples, iterations=_ITERATIONS)
     learned = solver.run(mu, start.weights.astype(np.float32, order="C"), start.bias)
     return LearnedRoot(Root(learned.filter, learned.bias), mu, float(learned.history[-1]))
 
