@@ -13,9 +13,9 @@ _HEAD, _BELOW_IT = (165, 55, 285, 195), (0, 220, 512, 512)
 """In the sample image."""
 
 
-def _heads(count: int, seed: int = 0) -> dpm.Dataset:
+def _heads(count: int) -> dpm.Dataset:
     """The sample's head, at several sizes and tilts, on turned copies of the rest of it."""
-    rng, images, boxes = np.random.default_rng(seed), [], []
+    rng, images, boxes = np.random.default_rng(0), [], []
     with Image.open(sample_path()) as photo:
         head, rest = photo.crop(_HEAD), photo.crop(_BELOW_IT)
     for _ in range(count):
@@ -42,24 +42,16 @@ class Training(_Long):
 
     def setup_cache(self) -> None:
         self.setup(8)
-        self.train(8)
+        self.time_train(8)
 
     def setup(self, parts: int) -> None:
         self.data = _heads(16)
 
-    def train(self, parts: int) -> dpm.Model:
-        return dpm.train(self.data, parts=parts, cascade=False, threads=1)
-
     def time_train(self, parts: int) -> None:
-        self.train(parts)
+        dpm.train(self.data, parts=parts, cascade=False, threads=1)
 
     def peakmem_train(self, parts: int) -> None:
-        self.train(parts)
-
-    def track_ap(self, parts: int) -> float:
-        return 100 * dpm.evaluate(dpm.Detector(self.train(parts)), _heads(40, 1)).mean_ap
-
-    track_ap.unit = "AP"
+        self.time_train(parts)
 
 
 class Calibration(_Long):

@@ -39,8 +39,12 @@ def normalize_array(array: Any) -> Any:
         image = _over_white(image[..., :-1], image[..., -1:])
     if image.shape[2] == 1:
         image = array_namespace(image).concat([image] * 3, axis=2)
+    if not isinstance(image, np.ndarray):
+        return image
+    if image[..., 0].flags.c_contiguous:  # Planes, which a plain copy interleaves far more slowly.
+        image = np.stack(np.unstack(image, axis=2), axis=2)
     # Compiled kernels would need another copy of themselves for read-only or strided input.
-    return np.require(image, None, ["C", "W"]) if isinstance(image, np.ndarray) else image
+    return np.require(image, None, ["C", "W"])
 
 
 def eight_bits(array: Any) -> Any:
