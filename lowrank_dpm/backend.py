@@ -12,6 +12,7 @@ from lowrank_dpm.boxes.nms import suppressors, voted
 from lowrank_dpm.engine import Engine, PortableEngine, Pyramid, SearchOptions
 from lowrank_dpm.engine.geometry import Level, PyramidPlan
 from lowrank_dpm.engine.pyramid import build_pyramid
+from lowrank_dpm.images import ImageSource, as_image
 from lowrank_dpm.model import Features, Model
 from lowrank_dpm.selection import BoxMaker, BoxSelector
 from lowrank_dpm.support.arrays import Array, Namespace, map_arrays, to_host
@@ -63,6 +64,10 @@ class Backend:
             self, models, options, thresholds or [*map(options.threshold_for, models)]
         )
 
+    def read(self, image: ImageSource) -> Array:
+        """An image for `hog`."""
+        return as_image(image)
+
     def build_pyramid(self, pixels: Array, plan: PyramidPlan) -> Pyramid:
         return build_pyramid(self._own(pixels), plan)
 
@@ -81,8 +86,17 @@ class Backend:
         return pixels if is_own else self.xp.asarray(to_host(pixels))
 
     def hog(self, pixels: Array, cell_size: int, features: Features = Features.HOG) -> Array:
-        plan = _one_level(tuple(pixels.shape[:2]), Level(0, cell_size, features))
+        plan = one_level(tuple(pixels.shape[:2]), Level(0, cell_size, features))
         return self.build_pyramid(pixels, plan).levels()[0]
+
+    def hog_many(self, crops: np.ndarray, cell_size: int, features: Features) -> np.ndarray:
+        """The features of a stack of small images, from the host to the host."""
+        return np.stack([to_host(self.hog(crop, cell_size, features)) for crop in crops])
+
+    def suppressors_many(
+        self, lists: Sequence[np.ndarray], overlaps: Sequence[float]
+    ) -> list[np.ndarray]:
+        return list(map(self.suppressors, lists, overlaps))
 
     def suppressors(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
         return suppressors(sorted_boxes, overlap)
@@ -131,7 +145,7 @@ class Backend:
 
 
 @lru_cache(maxsize=32)
-def _one_level(image_shape: tuple[int, int], level: Level) -> PyramidPlan:
+def one_level(image_shape: tuple[int, int], level: Level) -> PyramidPlan:
     """Crops come in few sizes, and planning one takes as long as its features do."""
     return PyramidPlan(image_shape, [level], 1)
 

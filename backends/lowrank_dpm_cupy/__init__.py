@@ -1,15 +1,18 @@
 """The CUDA backend: kernels in cuda/, compiled on first use by NVRTC and launched through CuPy."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from lowrank_dpm.backend import Backend
+from lowrank_dpm.backend import Backend, one_level
 from lowrank_dpm.engine.features import gradient_tables
-from lowrank_dpm.engine.geometry import PyramidPlan
+from lowrank_dpm.engine.geometry import Level, PyramidPlan
+from lowrank_dpm.model import CHANNELS, Features
 from lowrank_dpm.support.arrays import Array, Namespace
+from lowrank_dpm_cupy.constants import QUADS
 from lowrank_dpm_cupy.device import Buffer, Device
 from lowrank_dpm_cupy.engine import CupyEngine, DeviceBoxSelector
 from lowrank_dpm_cupy.pyramid import DevicePyramid, build_pyramids
@@ -43,8 +46,23 @@ class CupyBackend(Backend):
             return super().halved(pixels)
 
     def suppressors(self, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
+        return self.suppressors_many([sorted_boxes], [overlap])[0]
+
+    def suppressors_many(
+        self, lists: Sequence[np.ndarray], overlaps: Sequence[float]
+    ) -> list[np.ndarray]:
         with self.device.now() as queue:
-            return suppressors(queue, sorted_boxes, overlap)
+            return suppressors(queue, lists, overlaps) if lists else []
+
+    def hog_many(self, crops: np.ndarray, cell_size: int, features: Features) -> np.ndarray:
+        plan = one_level(crops.shape[1:3], Level(0, cell_size, features))
+        orientations, shape = self.orientations, (len(crops), QUADS, *plan.shapes[0], 4)
+        with self.device.now() as queue:
+            stack = queue.upload(crops)
+            images = [(stack.at(index * crops[0].nbytes), plan) for index in range(len(crops))]
+            first = build_pyramids(queue, orientations, images)[0]
+            quads = queue.download(first.features, shape, np.float32)
+        return np.moveaxis(quads, 1, 3).reshape(len(crops), *plan.shapes[0], CHANNELS)
 
     def hold(self, pixels: Array) -> Array:
         if isinstance(pixels, np.ndarray):

@@ -15,13 +15,11 @@ from lowrank_dpm.boxes import Detections
 from lowrank_dpm.engine.geometry import Pass
 from lowrank_dpm_cupy.device import Buffer, Device, HeldImage, Queue
 from lowrank_dpm_cupy.launches import CandidateStore, DeviceModel, Request, run_searches
-from lowrank_dpm_cupy.pyramid import build_pyramids, layout_of
+from lowrank_dpm_cupy.pyramid import build_pyramids
 from lowrank_dpm_cupy.selection import select
 
-BATCH_IMAGES = 8
-BATCH_PIXELS = 4_000_000
-BATCH_CELLS = 1_000_000
-"""A batch ends when it reaches any of these three."""
+BATCH_CELLS = 6_000_000
+"""A batch ends when its pyramids have so many."""
 FIRST_CAPACITY = 1 << 16
 """Candidates that a batch has room for at first. One that finds more is run again with enough."""
 MOST_REMEMBERED_CAPACITY = 1 << 21
@@ -49,9 +47,7 @@ class BatchSearch:
 
 
 def is_full(images: Sequence[PlannedImage]) -> bool:
-    pixels = sum(image.held.pixels.shape[0] * image.held.pixels.shape[1] for image in images)
-    cells = sum(layout_of(each.plan).cells for image in images for each in image.passes)
-    return len(images) >= BATCH_IMAGES or pixels >= BATCH_PIXELS or cells >= BATCH_CELLS
+    return sum(each.plan.cells for image in images for each in image.passes) >= BATCH_CELLS
 
 
 class Batch:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from lowrank_dpm_cupy.search import DeviceSearch
 
 Queued = tuple[Batch, int]
 """The result of a search that is still on the GPU: a batch, and an image's place in it."""
+ONE_PASS_CELLS = 8_000_000
+"""A pyramid takes about 300 bytes a cell. One of up to so many, as of a 4K frame, is made whole."""
 
 
 class CupyEngine(Engine[DevicePyramid]):
@@ -46,12 +49,7 @@ class CupyEngine(Engine[DevicePyramid]):
         return result
 
     def search_many(self, images: Iterable[Array]) -> Iterator[Any]:
-        """Each batch is queued before the results of the one before it are given out."""
-        started: Iterable[Queued | SearchResult] = ()
-        for results in self._start_batches(images):
-            yield from started
-            started = results
-        yield from started
+        return chain.from_iterable(self._start_batches(images))
 
     def search_passes(
         self, pixels: Array, passes: Iterable[Pass], searches: Sequence[ModelSearch], sparse: bool
@@ -107,4 +105,7 @@ def _one_round(
         for scanner, search in zip(scanners, searches, strict=True)
     ]
     is_whole = any(search.compares_scales for search in searches)
-    return plan_passes(shape, scanners, divisible=not is_whole), refined
+    passes = plan_passes(shape, scanners, divisible=False)
+    if passes[0].plan.cells > ONE_PASS_CELLS and not is_whole:
+        passes = plan_passes(shape, scanners)
+    return passes, refined

@@ -114,15 +114,21 @@ class DevicePyramid:
 def build_pyramids(
     queue: Queue, orientations: Buffer, images: Sequence[tuple[Buffer, PyramidPlan]]
 ) -> list[DevicePyramid]:
-    """One launch for each octave, and three more."""
+    """One launch for each octave, and three more. The features lie one after another."""
     layouts = [layout_of(plan) for _, plan in images]
+    cells = np.array([layout.cells for layout in layouts])
+    features = queue.empty(cells.sum() * CHANNELS, 4)
     pyramids = [
-        DevicePyramid(queue.device, layout, queue.empty(layout.cells * CHANNELS, 4))
-        for layout in layouts
+        DevicePyramid(queue.device, layout, features.at(first * CHANNELS * 4))
+        for layout, first in zip(layouts, starts(cells).tolist(), strict=True)
     ]
+    tables = {
+        plan: {name: queue.upload(getattr(layout_of(plan), name)) for name in ("images", "levels")}
+        for plan in {plan for _, plan in images}
+    }
     rows = [
-        _record(queue, orientations, original, pyramid)
-        for (original, _), pyramid in zip(images, pyramids, strict=True)
+        _record(queue, orientations, original, pyramid) | tables[plan]
+        for (original, plan), pyramid in zip(images, pyramids, strict=True)
         if pyramid.layout.cells
     ]
     table = queue.table("Pyramid", rows)
@@ -144,8 +150,6 @@ def _record(
     layout = pyramid.layout
     return {
         "original": original,
-        "images": queue.upload(layout.images),
-        "levels": queue.upload(layout.levels),
         "orientations": orientations,
         "pixels": queue.empty(layout.pixels, 3),
         "votes": queue.empty(layout.votes, 4),

@@ -60,15 +60,19 @@ def select(
     return found[:wanted], lengths
 
 
-def suppressors(queue: Queue, sorted_boxes: np.ndarray, overlap: float) -> np.ndarray:
-    """NMS as a stage of its own: the box that drops each, or itself."""
-    count = len(sorted_boxes)
-    table = queue.table("List", [{"overlap": overlap, "count": count}])
-    boxes, dropped = queue.upload(sorted_boxes, np.float64), queue.zeros(count, 4)
-    _nms(queue, table, np.array([count]), boxes, dropped)
-    dropped_by = queue.download(dropped, (count,), np.int32)
+def suppressors(
+    queue: Queue, lists: Sequence[np.ndarray], overlaps: Sequence[float]
+) -> list[np.ndarray]:
+    """NMS as a stage of its own: in each list, the box that drops each, or itself."""
+    counts = np.array(list(map(len, lists)))
+    rows = zip(overlaps, starts(counts).tolist(), counts.tolist(), strict=True)
+    table = queue.table("List", [{"overlap": o, "first": at, "count": n} for o, at, n in rows])
+    boxes, dropped = queue.upload(np.concat(lists), np.float64), queue.zeros(counts.sum(), 4)
+    _nms(queue, table, counts, boxes, dropped)
+    dropped_by = queue.download(dropped, (counts.sum(),), np.int32)
     queue.wait()
-    return np.where(dropped_by, dropped_by - 1, np.arange(count))
+    by_list = np.split(dropped_by, counts.cumsum()[:-1])
+    return [np.where(own, own - 1, np.arange(len(own))) for own in by_list]
 
 
 def _sort(queue: Queue, candidates: Buffer, count: int) -> Buffer:

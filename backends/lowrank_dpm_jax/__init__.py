@@ -1,4 +1,4 @@
-"""The JAX backend: the portable searches with each stage compiled, on a pyramid of its own."""
+"""The JAX backend: the portable searches as compiled programs, on a pyramid of its own."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -6,14 +6,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from lowrank_dpm.backend import Backend
 from lowrank_dpm.detector.levels import Levels
 from lowrank_dpm.engine import FlatPyramid, PortableEngine, SearchResult
-from lowrank_dpm.engine.geometry import PyramidPlan
-from lowrank_dpm.support.arrays import Array, to_host
-from lowrank_dpm_jax.grids import capacity_for
+from lowrank_dpm.engine.geometry import Level, PyramidPlan
+from lowrank_dpm.images import ImageSource, as_image
+from lowrank_dpm.images.normalizing import array_size
+from lowrank_dpm.model import Features
+from lowrank_dpm.support.arrays import Array
+from lowrank_dpm_jax.lists import capacity_for
 from lowrank_dpm_jax.pyramid import PyramidBuilder
 from lowrank_dpm_jax.runner import JitRunner, local_devices
 
@@ -34,12 +38,24 @@ class JaxEngine(PortableEngine):
 
     def search(self, pixels: Array) -> SearchResult:
         with self.runner.turns:
-            return super().search(pixels)
+            return super().search(self.backend.pyramids.upload(pixels))
+
+    def lent_pyramid(self, pixels: Array, plan: PyramidPlan, wanted: Any) -> Any:
+        return self.backend.pyramids.lent(pixels, plan, wanted)
 
 
 @jax.jit(static_argnums=(0, 1))
 def _loop(step: Callable, should_continue: Callable, problem: Any, state: Any) -> Any:
     return lax.while_loop(partial(should_continue, problem), partial(step, problem), state)
+
+
+@jax.jit
+def _halved(pixels: Array) -> Array:
+    return Backend(jnp).halved(pixels)
+
+
+def _read_on_host(image: Array) -> np.ndarray:
+    return as_image(np.asarray(image))
 
 
 class JaxBackend(Backend):
@@ -56,8 +72,25 @@ class JaxBackend(Backend):
         return create_backend, ()
 
     def build_pyramid(self, pixels: Array, plan: PyramidPlan) -> FlatPyramid:
-        image = pixels if isinstance(pixels, jax.Array) else to_host(pixels)
-        return self.pyramids(image, plan)
+        return self.pyramids(pixels, plan)
+
+    def read(self, image: ImageSource) -> Array:
+        """Which value means white depends on the values, so traced ones visit the host for that."""
+        if isinstance(image, jax.core.Tracer):
+            rgb = jax.ShapeDtypeStruct((*array_size(image), 3), jnp.uint8)
+            if image.dtype != jnp.uint8 or image.shape[2:] in ((2,), (4,)):
+                return jax.pure_callback(_read_on_host, rgb, image, vmap_method="sequential")
+        return super().read(image)
+
+    def halved(self, pixels: Array) -> Array:
+        """JAX would compile a program for each shape, so an image on the host is halved there."""
+        return _halved(pixels) if isinstance(pixels, jax.Array) else Backend(np).halved(pixels)
+
+    def hog(self, pixels: Array, cell_size: int, features: Features = Features.HOG) -> Array:
+        return self.pyramids.of_image(pixels, Level(0, cell_size, features))
+
+    def hog_many(self, crops: np.ndarray, cell_size: int, features: Features) -> np.ndarray:
+        return self.pyramids.of_crops(crops, Level(0, cell_size, features))
 
     def capacity(self, examples: int) -> int:
         """Mining gives every round another number of examples, and each would be a program."""

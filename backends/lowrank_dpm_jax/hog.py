@@ -1,149 +1,213 @@
-"""LUT HOG of all the levels of a pyramid at once.
+"""HOG of all the levels of a pyramid at once.
 
-A block is the square of pixels between the centres of four histogram cells. A level of n features
-along an axis has n + 3 blocks, and its features are stored in that larger grid, with padding cells
-in the spare places.
+A block is the square of pixels between the centres of four histogram cells. A window of n features
+along an axis has n + 3 blocks, and its features are stored in that larger grid. The spare places
+hold padding cells where they are past the edge of the level, and anything where they are not.
 """
 
-from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial, reduce
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
-from lowrank_dpm.engine.features import ORIENTATIONS, gradient_tables, normalize, with_colour
-from lowrank_dpm.model import PADDING_CELL
+from lowrank_dpm.engine.features import (
+    DIRECTIONS,
+    HALF_TURN,
+    ORIENTATIONS,
+    colour_features,
+    normalized_planes,
+)
+from lowrank_dpm.engine.geometry import Grids, take
+from lowrank_dpm.model import CHANNELS
 from lowrank_dpm.support.arrays import Array
-from lowrank_dpm_jax.grids import FAR_AWAY, PagedGrids, static, take, take_row
-from lowrank_dpm_jax.resize import RUN
+from lowrank_dpm_jax.lists import Span, fill, kept, loop, slices, stored
+from lowrank_dpm_jax.resize import PAGE, ResizeLayout
+from lowrank_dpm_jax.runner import JitRunner
 
 SPARE_CELLS = 3
-_COARSE_STEPS, _FINE_STEPS = 2.0**8, 2.0**16
-"""Both sums fit 31 bits for cells of 64 pixels a side."""
+RUN = 8
+"""Blocks vote so many at a time, so a grid's width is a multiple of this."""
+CELL_PAGE = 128
+"""Cells are normalized so many at a time, so each grid begins at a multiple of this."""
+_ORIENTATION_BITS = 5
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class HogLayout:
+class HogLayout(NamedTuple):
     """The levels, in order of cell size.
 
     Attributes:
         blocks: Their grids.
-        images: (levels, 7): the first pixel, stride, rows and columns of their images; their
-            own rows and columns of features; and whether they have colour.
-        groups: (cell sizes + 1,), the numbers at which the blocks of each cell size begin.
-        cell_sizes: Those that occur.
+        levels: (levels, 7): the `Images` that they are made from; their own rows and columns of
+            features; and whether they have colour.
+        groups: (cell sizes + 1,), the pages at which the blocks of each cell size begin.
         has_colour: Whether any level has.
     """
 
-    blocks: PagedGrids
-    images: Array
+    blocks: Grids
+    levels: Array
     groups: Array
-    cell_sizes: tuple[int, ...] = static()
-    has_colour: bool = static()
+    has_colour: Array
 
 
-@cache
-def vote_table() -> np.ndarray:
-    """The orientation and, above its eight bits, the squared magnitude of every gradient."""
-    dy, dx = np.mgrid[-255:256, -255:256]
-    return ((dx * dx + dy * dy) << 8 | gradient_tables()[0]).astype(np.int32).ravel()
-
-
-def _votes(pixels: Array, table: Array, runs: PagedGrids, numbers: Array) -> Array:
-    """(n, RUN) entries of `vote_table`, for the first of the colours with the largest gradient."""
-    *_, stride = take_row(runs.table, runs.cells(numbers).grids)
-    steps = jnp.stack([-stride, stride]), jnp.arange(-1, 2)[:, None]
-    up, down, before, here, after = take(pixels, jnp.concat([numbers + step for step in steps]))
-    row = jnp.concat([before[:, -1:], here, after[:, :1]], axis=1)
-    index, strongest = jnp.zeros_like(here), jnp.full_like(here, -1)
+def _votes(pixels: Array, layout: ResizeLayout, pages: Array) -> Array:
+    """The orientation and, above it, the squared magnitude of each pixel's largest gradient."""
+    stride = take(layout.images[:, 1], layout.tiles.cells(pages).grids)
+    steps = jnp.stack([-stride, stride, 0 * stride - 1, 0 * stride + 1])
+    up, down, before, after = kept(slices(pixels, pages * PAGE + steps, PAGE))
+    dx = dy = strongest = jnp.full_like(up, -1)
     for shift in (0, 8, 16):
-        dx, dy = (
+        x, y = (
             (last >> shift & 0xFF) - (first >> shift & 0xFF)
-            for first, last in ((row[:, :-2], row[:, 2:]), (up, down))
+            for first, last in ((before, after), (up, down))
         )
-        strength = dx * dx + dy * dy
-        index = jnp.where(strength > strongest, (dy + 255) * 511 + dx + 255, index)
+        strength = x * x + y * y
+        dx, dy = (jnp.where(strength > strongest, *pair) for pair in ((x, dx), (y, dy)))
         strongest = jnp.maximum(strength, strongest)
-    return take(table, index)
+    return strongest << _ORIENTATION_BITS | orientations(dx, dy)
 
 
-def _sum_into(slots: Array, values: Array, count: int) -> Array:
-    """Sums (count, k) of values (n, k) by slot.
+def orientations(dx: Array, dy: Array) -> Array:
+    """Vectors work these out sooner than `gradient_tables` could be read, a pixel at a time."""
+    products = (dx * x + dy * y for x, y in DIRECTIONS.T.tolist())
+    # The low bits of a key make the first direction win a tie, and tell the sign.
+    keys = (abs(each) << 5 | (15 - index) << 1 | (each < 0) for index, each in enumerate(products))
+    best = reduce(jnp.maximum, keys)
+    return 15 - (best >> 1 & 15) + HALF_TURN * (best & 1)
 
-    A GPU adds in another order on every run. Integer sums do not depend on it, so each value is
-    split into two fixed-point halves.
+
+def with_votes(
+    votes: Array, pixels: Array, layout: ResizeLayout, span: Span, at_once: int
+) -> Array:
+    """The list with the votes of these pages of pixels."""
+    pages = votes.reshape(-1, PAGE)
+    return fill(partial(_votes, pixels, layout), at_once, len(pages), span, pages).ravel()
+
+
+def _shares(votes: Array, layout: HogLayout, size: int, in_order: bool, pages: Array) -> Array:
+    """(2, 18, pages, cells): what a block and the next add to the cell below and the one above.
+
+    `in_order` says that the device adds votes one after another. A GPU's order, and so its
+    rounding, would differ on every run, so there a matrix product adds them.
     """
-    scaled = values * _COARSE_STEPS
-    whole = jnp.floor(scaled)
-    halves = jnp.concat([whole, (scaled - whole) * _FINE_STEPS + 0.5], axis=1).astype(jnp.int32)
-    sums = jax.ops.segment_sum(halves, slots, count).astype(jnp.float32)
-    coarse, fine = jnp.split(sums, 2, axis=1)
-    return (coarse + fine / _FINE_STEPS) / _COARSE_STEPS
-
-
-def _shares(votes: Array, layout: HogLayout, size: int, numbers: Array) -> Array:
-    """(n, 18, 2): what a block and the next add to the cell below them and to the cell above."""
-    count = len(numbers) + 1
-    at = layout.blocks.cells(numbers[0] + jnp.arange(count)[:, None])
-    origin, stride, height, width, rows, columns, _ = take_row(layout.images, at.grids)
-
-    def along(block: Array, cells: Array, side: Array) -> tuple[Array, Array]:
-        pixel = (jnp.maximum(block, -1) - 1) * size + size // 2 + jnp.arange(size)
-        # Where the grid overhangs the image, the last gradient votes again.
-        return jnp.minimum(pixel, side - 2), (pixel >= 1) & (pixel <= (cells + 2) * size - 2)
-
-    (y, y_votes), (x, x_votes) = along(at.rows, rows, height), along(at.columns, columns, width)
-    vote = take(votes, (origin + y * stride)[:, :, None] + x[:, None])
-    squares = jnp.where(y_votes[:, :, None] & x_votes[:, None], vote >> 8, 0)
-    later = (np.arange(size) + size // 2 + 0.5) / size - 0.5
-    weights = np.kron(*[np.stack([later, 1 - later], axis=1)] * 2).astype(np.float32)
-    values = jnp.sqrt(squares.astype(jnp.float32)).reshape(count, -1, 1) * weights
-    slots = ORIENTATIONS * jnp.arange(count)[:, None, None] + (vote & 0xFF)
-    shares = _sum_into(slots.ravel(), values.reshape(-1, 4), count * ORIENTATIONS)
-    shares = shares.reshape(count, ORIENTATIONS, 2, 2)
-    return shares[:-1, ..., 0] + shares[1:, ..., 1]
-
-
-def _means(pixels: Array, layout: HogLayout, size: int, numbers: Array) -> Array:
-    """(n, 3) the mean colour of the pixels under each cell of features."""
-    at = layout.blocks.cells(numbers[:, None])
-    origin, stride, *_ = take_row(layout.images, at.grids)
-    y, x = ((jnp.maximum(cell, -1) + 1) * size + jnp.arange(size) for cell in at[1:])
-    words = take(pixels.ravel(), (origin + y * stride)[:, :, None] + x[:, None])
-    sums = [(words >> shift & 0xFF).sum(axis=(1, 2)) for shift in (0, 8, 16)]
-    return jnp.stack(sums, axis=1).astype(jnp.float32) / (255 * size * size)
-
-
-def _features(shares: Array, means: Array, layout: HogLayout, numbers: Array) -> Array:
-    # Neighbours in the list are neighbours in a row, so a chunk is a strip three cells high.
-    strip = layout.blocks.cells(numbers[0] + jnp.arange(len(numbers) + 2))
-    stacked = take(
-        shares,
-        layout.blocks.numbers(strip.grids, strip.rows + jnp.arange(4)[:, None], strip.columns),
+    runs = len(pages) * CELL_PAGE // RUN + 1
+    at = layout.blocks.cells(pages[0] * CELL_PAGE + RUN * jnp.arange(runs)[:, None])
+    *image, rows, columns, _ = jnp.unstack(take(layout.levels, at.grids), axis=-1)
+    origin, stride, height, width = image
+    y = (at.rows - 1) * size + size // 2 + jnp.arange(size)
+    x = ((at.columns - 1) * size + size // 2 + jnp.arange(RUN * size))[:, None]
+    # Where the grid overhangs the image, the last gradient votes again.
+    starts = origin + jnp.clip(y, 0, height - 2) * stride
+    last = take(votes, starts + width - 2)[..., None]
+    vote = kept(slices(votes, starts + x[..., 0], RUN * size))
+    vote = jnp.where(x > width[:, None] - 2, last, vote)
+    y_votes = (y >= 1) & (y <= (rows + 2) * size - 2)
+    x_votes = (x >= 1) & (x <= (columns[:, None] + 2) * size - 2)
+    squares = jnp.where(y_votes[..., None] & x_votes, vote >> _ORIENTATION_BITS, 0)
+    magnitudes, bins = (
+        jnp.sqrt(squares.astype(jnp.float32)),
+        vote & 2**_ORIENTATION_BITS - 1,
     )
-    features = normalize(stacked[:-1, ..., 0] + stacked[1:, ..., 1])[0]
-    *_, rows, columns, colour = take_row(layout.images, strip.grids)
-    if layout.has_colour:
-        coloured = with_colour(features, take(means, numbers))
-        features = jnp.where(colour[:-2, None], coloured, features)
-    real = (strip.rows != FAR_AWAY) & (strip.rows < rows) & (strip.columns < columns)
-    return jnp.where(real[:-2, None], features - PADDING_CELL, 0)
+
+    later = (np.arange(size) + size // 2 + 0.5) / size - 0.5
+    along = np.stack([later, 1 - later], axis=1).astype(np.float32)
+    weights, count = np.einsum("ya,xb->yxab", along, along).reshape(size, size, 4), runs * RUN
+    if in_order:
+        blocks = RUN * jnp.arange(runs)[:, None, None] + np.arange(RUN * size) // size
+        slots, magnitudes = kept((bins * count + blocks, magnitudes))
+        values = magnitudes[..., None] * np.tile(weights, (1, RUN, 1))
+        sums = jax.ops.segment_sum(values.reshape(-1, 4), slots.ravel(), ORIENTATIONS * count)
+    else:
+        is_own = bins == jnp.arange(ORIENTATIONS)[:, None, None, None]
+        values = jnp.where(is_own, magnitudes, 0).reshape(ORIENTATIONS, runs, size, RUN, size)
+        sums = jnp.einsum("oryjx,yxk->orjk", values, weights)
+    sums = sums.reshape(ORIENTATIONS, count, 2, 2)
+    shares = sums[:, : count - RUN, :, 0] + sums[:, 1 : count - RUN + 1, :, 1]
+    return shares.reshape(ORIENTATIONS, -1, CELL_PAGE, 2).transpose(3, 0, 1, 2)
 
 
-@jax.jit
-def hog_all(pixels: Array, runs: PagedGrids, table: Array, layout: HogLayout) -> Array:
-    """The (capacity, channels) features of the cells of `layout.blocks`, less the padding cell."""
-    blocks = layout.blocks
-    resized = runs.table[1, 0], runs.end
-    votes = runs.fill(partial(_votes, pixels, table, runs), 8 * RUN, resized).ravel()
-    shares = jnp.zeros((blocks.capacity, ORIENTATIONS, 2), jnp.float32)
-    means = jnp.zeros((blocks.capacity, 3), jnp.float32)
-    for index, size in enumerate(layout.cell_sizes):
-        span = layout.groups[index], layout.groups[index + 1]
-        cost = 8 * (size * size + ORIENTATIONS)
-        shares = blocks.fill(partial(_shares, votes, layout, size), cost, span, shares)
-        if layout.has_colour:
-            means = blocks.fill(partial(_means, pixels, layout, size), cost, span, means)
-    return blocks.fill(partial(_features, shares, means, layout), 256)
+def _means(pixels: Array, layout: HogLayout, size: int, pages: Array) -> Array:
+    """(pages, 3, cells), the mean colour of the pixels under each cell of features."""
+    runs = len(pages) * CELL_PAGE // RUN
+    at = layout.blocks.cells(pages[0] * CELL_PAGE + RUN * jnp.arange(runs))
+    origin, stride, *_ = jnp.unstack(take(layout.levels, at.grids), axis=-1)
+    starts = origin + ((at.rows + 1) * size + jnp.arange(size)[:, None]) * stride
+    words = kept(slices(pixels, starts + (at.columns + 1) * size, RUN * size))
+    shifts = jnp.array([0, 8, 16])[:, None, None]
+    columns = kept(sum(row >> shifts & 0xFF for row in words))
+    sums = sum(jnp.unstack(columns.reshape(3, -1, CELL_PAGE, size), axis=-1))
+    return sums.swapaxes(0, 1).astype(jnp.float32) / (255 * size * size)
+
+
+def _features(shares: Array, means: Array, layout: HogLayout, pages: Array) -> Array:
+    """(pages, cells, channels). Neighbours in the list are neighbours in a row."""
+    first = pages * CELL_PAGE
+    grids = layout.blocks.cells(first).grids
+    start, top, _, left, right = (each[:, None] for each in layout.blocks.entries(grids))
+    *_, rows, columns, has_colour = jnp.unstack(take(layout.levels, grids[:, None]), axis=-1)
+    width = jnp.maximum(right - left, 1)
+    corners = first + width[:, 0] * jnp.arange(4)[:, None]
+    starts = (shares.shape[-1] * jnp.arange(2 * ORIENTATIONS)).reshape(2, -1, 1, 1)
+    starts = starts + jnp.stack([corners[:-1], corners[1:]])[:, None]
+    below, above = kept(slices(shares.ravel(), starts, CELL_PAGE + 2))
+    planes = [each[:, 0] for each in normalized_planes(kept(below + above))]
+    colours = colour_features(take(means, pages).swapaxes(1, 2))
+    planes[-1] = jnp.where(has_colour > 0, jnp.moveaxis(colours, -1, 0), planes[-1])
+    index = first[:, None] - start + jnp.arange(CELL_PAGE)
+    row = lax.div(index, width)
+    is_real = (top + row < rows) & (left + index - row * width < columns)
+    planes = kept(jnp.concat([*planes, jnp.full_like(planes[0][:1], -1)]))
+    return jnp.where(is_real[..., None], jnp.moveaxis(planes, 0, -1), 0)
+
+
+class Lists(NamedTuple):
+    """What a pyramid is made in. They may hold anything finite, such as an earlier pyramid.
+
+    Attributes:
+        pixels: Of all the images.
+        votes: One for each pixel.
+        shares: (2, 18, cells), as `_shares` gives them.
+        means: (pages, 3, cells of a page), of the colours.
+        features: (cells, channels), less the padding cell.
+    """
+
+    pixels: Array
+    votes: Array
+    shares: Array
+    means: Array
+    features: Array
+
+    @staticmethod
+    def blank(pixels: int, cells: int) -> "Lists":
+        shapes = (2, ORIENTATIONS, cells), (cells // CELL_PAGE, 3, CELL_PAGE), (cells, CHANNELS)
+        floats = (jnp.zeros(shape, jnp.float32) for shape in shapes)
+        return Lists(jnp.zeros(pixels, jnp.int32), jnp.zeros(pixels, jnp.int32), *floats)
+
+
+def with_features(
+    runner: JitRunner, lists: Lists, layout: HogLayout, cell_sizes: tuple[int, ...]
+) -> Lists:
+    """The lists with the features of the cells of `layout.blocks`, given the pixels and votes."""
+    pages = len(lists.means)
+
+    def at_once(cost: int) -> int:
+        return min(max(runner.workspace // (cost * CELL_PAGE), 1), pages)
+
+    def vote(size: int, chunk: Array, shares: Array) -> Array:
+        new = _shares(lists.votes, layout, size, runner.is_on_cpu, chunk)
+        runs = pages * jnp.arange(2 * ORIENTATIONS)[:, None] + chunk
+        runs = jnp.where(chunk < pages, runs, len(shares))
+        return stored(shares, runs, new.reshape(*runs.shape, CELL_PAGE))
+
+    shares, means = lists.shares.reshape(-1, CELL_PAGE), lists.means
+    for index, size in enumerate(cell_sizes):
+        first, end = layout.groups[index], layout.groups[index + 1]
+        shares = loop(partial(vote, size), shares, at_once(8 * size**2 + 144), (first, end))
+        coloured, average = (first, end * layout.has_colour), partial(_means, lists.pixels, layout)
+        means = fill(partial(average, size), at_once(2 * size**2), pages, coloured, means)
+    shares = shares.reshape(lists.shares.shape)
+    compute, span = partial(_features, shares, means, layout), (layout.groups[0], end)
+    features = fill(compute, at_once(256), pages, span, lists.features.reshape(pages, -1, CHANNELS))
+    return lists._replace(shares=shares, means=means, features=features.reshape(-1, CHANNELS))

@@ -322,7 +322,9 @@ def hog(image: ImageSource, cell_size: int = 8, backend: str | Backend = "numpy"
     """The HOG features of an image: float32 (rows, columns, 32), as an array of the backend.
 
     There are round(side / cell_size) - 2 cells along each side. Channels 0 to 17 are signed
-    orientations, 18 to 26 unsigned ones, 27 to 30 gradient energy, and 31 is zero.
+    orientations, 18 to 26 unsigned ones, 27 to 30 gradient energy, and 31 is zero. With the backend
+    "jax" it can be called under `jax.jit` and `jax.vmap`.
     """
     check_number("cell_size", cell_size, 1, 64, whole=True)
-    return get_backend(backend).hog(as_image(image), int(cell_size))
+    chosen = get_backend(backend)
+    return chosen.hog(chosen.read(image), int(cell_size))

@@ -1,10 +1,9 @@
 """Sharing many images among threads, or among the batches of a GPU."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from array_api_compat import is_array_api_obj
 
@@ -21,6 +20,15 @@ Pending: TypeAlias = Array | Exception | Callable[[], Array | Exception]
 _SMALL_IMAGE = 1_500_000
 """Images up to this many pixels get a thread each. Larger ones take turns on all the threads, so
 that memory does not multiply."""
+BATCH_IMAGES, BATCH_PIXELS = 8, 8_000_000
+"""A batch ends when it reaches either. The pixels are those of the enlarged images."""
+
+
+class _Batch(NamedTuple):
+    """Some images or errors, and the places among them of those that each variant searches."""
+
+    images: list[Array | Exception]
+    places: dict[Variant, list[int]]
 
 
 def check_several(images: Any, caller: str) -> None:
@@ -60,7 +68,7 @@ def on_threads(
 def in_batches(
     images: Iterable[Pending], variant_for: Callable[[Array], Variant], threads: int
 ) -> Iterator[Detections | Exception]:
-    """Threads only decode. Consecutive images of one variant go through its engine together."""
+    """Threads only decode. Each batch is started before the host waits for the one before it."""
     failures: list[Exception] = []
 
     def until_failure() -> Iterator[Array | Exception]:
@@ -70,18 +78,45 @@ def in_batches(
         except Exception as error:
             failures.append(error)
 
-    def variant_of(pixels: Array | Exception) -> Variant | None:
-        return None if isinstance(pixels, Exception) else variant_for(pixels)
-
-    for variant, run in groupby(until_failure(), variant_of):
-        if variant is None:
-            yield from run
-        else:
-            waiting = deque[Array]()
-            for candidates in variant.engine.search_many(noting(run, waiting)):
-                yield variant.stages(variant.boxes(candidates), waiting.popleft())
+    started: Iterable[Detections | Exception] = ()
+    for following in map(_started, _batches(until_failure(), variant_for)):
+        yield from started
+        started = following
+    yield from started
     if failures:
         raise failures[0]
+
+
+def _batches(
+    images: Iterable[Array | Exception], variant_for: Callable[[Array], Variant]
+) -> Iterator[_Batch]:
+    """Each variant is searched apart, so a batch is longer if it has grey and colour images."""
+    batch, pixels = _Batch([], defaultdict(list)), 0.0
+    for image in images:
+        if not isinstance(image, Exception):
+            batch.places[variant := variant_for(image)].append(len(batch.images))
+            pixels += math.prod(image.shape[:2]) * variant.enlargement**2
+        batch.images.append(image)
+        shares = max(len(batch.places), 1)
+        if len(batch.images) >= shares * BATCH_IMAGES or pixels >= shares * BATCH_PIXELS:
+            yield batch
+            batch, pixels = _Batch([], defaultdict(list)), 0.0
+    yield batch
+
+
+def _started(batch: _Batch) -> Iterator[Detections | Exception]:
+    """Queues the searches at once. Only reading the results waits for them."""
+    images = {variant: [batch.images[at] for at in own] for variant, own in batch.places.items()}
+    searched = {variant: list(variant.engine.search_many(own)) for variant, own in images.items()}
+
+    def results() -> Iterator[Detections | Exception]:
+        done: dict[int, Detections] = {}
+        for variant, places in batch.places.items():
+            found = list(map(variant.boxes, searched.pop(variant)))
+            done.update(zip(places, variant.stages_of_batch(found, images[variant]), strict=True))
+        yield from (done.get(place, image) for place, image in enumerate(batch.images))
+
+    return results()
 
 
 def _decoded(image: Pending) -> Array | Exception:

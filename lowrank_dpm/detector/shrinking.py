@@ -78,16 +78,17 @@ class ShrinkingEngine:
 
     def search(self, pixels: Array) -> tuple[tuple[int, int], list[Any]]:
         """The image's rows and columns, and the result of each group."""
-        shape, results, done = pixels.shape[:2], [], 0
-        for group in self._groups:
-            for _ in range(group.halvings - done):
-                pixels = self._backend.halved(pixels)
-            results.append(group.engine.search(pixels))
-            done = group.halvings
-        return shape, results
+        return next(self.search_many([pixels]))
 
     def search_many(self, images: Iterable[Array]) -> Iterator[Any]:
-        return map(self.search, images)
+        images, results, done = list(images), [], 0
+        shapes = [pixels.shape[:2] for pixels in images]
+        for group in self._groups:
+            for _ in range(group.halvings - done):
+                images = list(map(self._backend.halved, images))
+            results.append(list(group.engine.search_many(images)))
+            done = group.halvings
+        return zip(shapes, map(list, zip(*results, strict=True)), strict=True)
 
     def boxes(self, result: tuple[tuple[int, int], list[Any]]) -> Detections:
         """What `BoxSelector` gives, in the pixels of the whole image."""

@@ -44,10 +44,22 @@ class Variant:
 
     def stages(self, found: Detections, pixels: Array) -> Detections:
         """The detections after each stage that the models have, and over their thresholds."""
+        return self.stages_of_batch([found], [pixels])[0]
+
+    def stages_of_batch(
+        self, found: Sequence[Detections], pixels: Sequence[Array]
+    ) -> list[Detections]:
+        found = list(found)
         for stage in self._stages:
-            found = stage.apply(found, pixels) if len(found) else found
+            if used := [index for index, own in enumerate(found) if len(own)]:
+                changed = stage.apply_many([found[i] for i in used], [pixels[i] for i in used])
+                for index, own in zip(used, changed, strict=True):
+                    found[index] = own
+        return [self._with_confidence(self._over_thresholds(own)) for own in found]
+
+    def _over_thresholds(self, found: Detections) -> Detections:
         is_over = found.scores > self._thresholds[found.class_ids]
-        return self._with_confidence(found if is_over.all() else found[is_over])
+        return found if is_over.all() else found[is_over]
 
     def _with_confidence(self, found: Detections) -> Detections:
         log_odds = self._slopes[found.class_ids] * (found.scores - self._midpoints[found.class_ids])

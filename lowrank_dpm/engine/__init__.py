@@ -6,4 +6,4 @@ from lowrank_dpm.engine.options import FAST_SEARCHES, Search, SearchOptions
 from lowrank_dpm.engine.portable import PortableEngine
 from lowrank_dpm.engine.prepared import PreparedImage
 from lowrank_dpm.engine.pyramid import FlatPyramid, Pyramid
-from lowrank_dpm.engine.runner import Runner
+from lowrank_dpm.engine.runner import Listed, Runner

@@ -120,7 +120,7 @@ class Engine(ABC, Generic[EnginePyramid]):
         return list(map(Candidates.join, self.models, batches))
 
     def search_many(self, images: Iterable[Array]) -> Iterator[SearchResult]:
-        """The same for one image after another. A backend that works in batches reads ahead."""
+        """The same for a few images. A backend that works in batches starts them together."""
         return map(self.search, images)
 
     def search_passes(

@@ -8,9 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from lowrank_dpm.engine.geometry import Cells, Grids, Hypotheses, Maps, overlap, padded
+from lowrank_dpm.engine.geometry import Grids, Maps, overlap, padded
 from lowrank_dpm.engine.runner import Runner
+from lowrank_dpm.model import Model
 from lowrank_dpm.support.arrays import Array
+
+
+def largest_window(models: Sequence[Model]) -> tuple[int, int]:
+    """The most rows and the most columns of any root."""
+    windows = (component.window for model in models for component in model.components)
+    rows, columns = zip(*windows, strict=True)
+    return max(rows), max(columns)
 
 
 def filter_bank(filters: Sequence[np.ndarray]) -> np.ndarray:
@@ -44,44 +52,22 @@ def without_overhang(responses: Array, corners: Grids, numbers: Array, width: in
     return array_namespace(responses).where(fits[:, None], responses, 0)
 
 
-def _responses(levels: Maps, corners: Grids, bank: Array, scales: Array, numbers: Array) -> Array:
-    responses = correlate(strip_under(levels, corners, numbers, bank.shape[::2]), bank) * scales
-    return without_overhang(responses, corners, numbers, bank.shape[2])
-
-
-def overlapping_corners(levels: Maps, bounds: np.ndarray, shape: tuple[int, int]) -> Grids:
+def overlapping_corners(levels: Grids, bounds: np.ndarray, shape: tuple[int, int]) -> Grids:
     """The corners within each level's bounds at which a filter meets more than padding.
 
     Each row goes on for the filter's width, so that all the rows can be filtered as one.
     """
-    bounds = overlap(
-        bounds, levels.grids.bounds[: len(bounds)] - (shape[0] - 1, 0, shape[1] - 1, 0)
-    )
+    bounds = overlap(bounds, levels.bounds[: len(bounds)] - (shape[0] - 1, 0, shape[1] - 1, 0))
     return Grids.pack(bounds + np.outer(bounds.any(axis=1), (0, 0, 0, shape[1] - 1)))
 
 
-def responses_within(
-    runner: Runner,
-    levels: Maps,
-    bounds: np.ndarray,
-    bank: np.ndarray,
-    scales: np.ndarray | None = None,
-) -> Maps:
-    """A bank's responses on each level, which can be read at any corner within its bounds.
+def responses_at(runner: Runner, levels: Maps, corners: Grids, bank: Array, capacity: int) -> Maps:
+    """A bank's responses at `overlapping_corners`. They can be read at any within those bounds."""
+    rows, channels, columns, count = bank.shape
 
-    They are multiplied by any `scales` here, because a compiler that saw a bias added in the same
-    stage could fuse the two, and round differently from the other backends.
-    """
-    corners = overlapping_corners(levels, bounds, (bank.shape[0], bank.shape[2]))
-    tables = levels, corners, bank, np.ones(1, np.float32) if scales is None else scales
-    cost = max(bank.shape[0] * bank.shape[1], bank.shape[2] * bank.shape[3])
-    return Maps(runner.fill(_responses, tables, corners.end, cost), corners)
+    def compute(numbers: Array) -> Array:
+        responses = correlate(strip_under(levels, corners, numbers, (rows, columns)), bank)
+        return without_overhang(responses, corners, numbers, columns)
 
-
-def _read(responses: Maps, channel: Array, at: Hypotheses) -> tuple[Array]:
-    return (responses.read(Cells(*at), channel),)
-
-
-def responses_at(runner: Runner, responses: Maps, channel: int, at: Hypotheses) -> np.ndarray:
-    """One filter's responses at some hypotheses, on the host."""
-    return runner.map(_read, (responses, np.array([channel])), at, 32)[0]
+    cost = max(rows * channels, columns * count)
+    return Maps(runner.fill(compute, corners.table[-1, 0], capacity, cost), corners)

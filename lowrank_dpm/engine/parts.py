@@ -4,13 +4,13 @@ The cost is a sum over rows and columns, so the best is found along rows and the
 Ties go to the first placement in row-major order.
 """
 
-from functools import cached_property, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from lowrank_dpm.engine.filtering import correlate, filter_bank, responses_within
+from lowrank_dpm.engine.filtering import filter_bank
 from lowrank_dpm.engine.geometry import (
     Cells,
     Grids,
@@ -20,49 +20,62 @@ from lowrank_dpm.engine.geometry import (
     anchor_positions,
     cover,
     deformation_costs,
-    overlap,
     placement_bounds,
 )
 from lowrank_dpm.engine.pyramid import FlatPyramid
-from lowrank_dpm.engine.runner import Runner
-from lowrank_dpm.model import CHANNELS, MAX_PART_SIDE, Model, on_padding
+from lowrank_dpm.model import MAX_PART_SIDE, Model, on_padding
 from lowrank_dpm.support.arrays import Array
-
-_PATCHES_PER_MAP = 4
-"""Patches may cover the levels this many times, since the maps are made for all parts at once."""
 
 
 class Parts(NamedTuple):
-    """Some parts of one component.
+    """The parts of one component, or one of them.
 
     Attributes:
+        exists: (parts,), false for those that fill up a component with fewer parts than others.
         channels: (parts,), their places in the bank of all the model's parts.
         anchors: (parts, 2).
         costs: (parts, 2, placements along an axis), from `deformation_costs`.
         on_padding: (parts,).
     """
 
+    exists: Array
     channels: Array
     anchors: Array
     costs: Array
     on_padding: Array
 
     @staticmethod
-    def of(model: Model, component: int, limit: int, chosen: slice = slice(None)) -> "Parts":
-        own, first = (
-            model.components[component],
-            sum(len(c.parts) for c in model.components[:component]),
-        )
-        channels = first + np.arange(len(own.parts))
-        tables = channels, own.anchors, deformation_costs(own.deformations, limit)
-        return Parts(*(table[chosen] for table in (*tables, on_padding(own.parts))))
+    def of(model: Model, component: int, limit: int) -> "Parts":
+        own = model.components[component]
+        first = sum(len(earlier.parts) for earlier in model.components[:component])
+        exists, channels = np.ones(len(own.parts), bool), first + np.arange(len(own.parts))
+        costs = deformation_costs(own.deformations, limit)
+        return Parts(exists, channels, own.anchors, costs, on_padding(own.parts))
+
+    def within(self, limit: int) -> "Parts":
+        return self._replace(costs=within(self.costs, limit))
 
     def anchored(self, at: Hypotheses) -> Cells:
         """(hypotheses, parts), where the parts lie when they are not displaced."""
-        rows = anchor_positions(at.rows[:, None], self.anchors[:, 0])
+        rows = anchor_positions(at.rows[:, None], self.anchors[..., 0])
         return Cells(
-            at.scales[:, None], rows, anchor_positions(at.columns[:, None], self.anchors[:, 1])
+            at.scales[:, None], rows, anchor_positions(at.columns[:, None], self.anchors[..., 1])
         )
+
+    def placements(self, at: Hypotheses, dy: Array, dx: Array) -> Array:
+        """(hypotheses, parts, 2), where the parts lie when they are displaced so far."""
+        xp, (_, rows, columns) = array_namespace(dy), self.anchored(at)
+        return xp.where(self.exists[:, None], xp.stack([rows + dy, columns + dx], axis=2), 0)
+
+
+def allowed_placements(
+    model: Model, pyramid: FlatPyramid, scan: Scan, limit: int
+) -> tuple[Grids, int]:
+    """Where parts may lie at each scale, and the limit, lowered if the image is smaller."""
+    allowed = Grids.pack(placement_bounds(model, pyramid.shapes[scan.part_levels]))
+    # No part can go farther than across the image, and a power of two leaves few shapes.
+    across = int(np.ptp(allowed.bounds)) + MAX_PART_SIDE
+    return allowed, min(limit, 1 << across.bit_length())
 
 
 def part_bank(parts: list[np.ndarray]) -> np.ndarray:
@@ -91,10 +104,10 @@ def displacements(costs: Array) -> Array:
     return array_namespace(costs).arange(-limit, limit + 1, device=device(costs))
 
 
-def _best(responses: Array, costs: Array) -> tuple[Array, Array]:
-    """Along the last axis, the best response less its cost, and its displacement."""
-    xp, offers = array_namespace(responses), responses - costs
-    return xp.max(offers, axis=-1), xp.argmax(offers, axis=-1) - costs.shape[-1] // 2
+def within(costs: Array, limit: int) -> Array:
+    """Those of the costs that are for displacements up to this limit."""
+    middle = costs.shape[-1] // 2
+    return costs[..., middle - limit : middle + limit + 1]
 
 
 def _if_allowed(responses: Array, allowed: Grids, at: Cells) -> Array:
@@ -102,16 +115,16 @@ def _if_allowed(responses: Array, allowed: Grids, at: Cells) -> Array:
     return xp.where(allowed.numbers(*at) >= 0, responses, -xp.inf)
 
 
-def _best_in_rows(
+def best_in_rows(
     responses: Maps, allowed: Grids, grids: Grids, costs: Array, numbers: Array
 ) -> Array:
-    """(cells, all parts), for costs (placements, 1, all parts)."""
+    """(cells, all parts), for costs (all parts, placements)."""
     xp, at = array_namespace(costs), grids.cells(numbers)
-    moved = at._replace(columns=at.columns + displacements(costs[:, 0, :].T)[:, None])
+    moved = at._replace(columns=at.columns + displacements(costs)[:, None])
     offers = _if_allowed(
         responses.read(moved), allowed, Cells(*(each[..., None] for each in moved))
     )
-    return reduce(xp.maximum, xp.unstack(offers - costs))
+    return reduce(xp.maximum, xp.unstack(offers - costs.T[:, None, :]))
 
 
 def _down_columns(in_rows: Maps, parts: Parts, at: Hypotheses) -> Array:
@@ -121,15 +134,17 @@ def _down_columns(in_rows: Maps, parts: Parts, at: Hypotheses) -> Array:
     return in_rows.read(down, parts.channels, -xp.inf) - parts.costs[:, 0, :].T[:, None, :]
 
 
-def _total(in_rows: Maps, parts: Parts, at: Hypotheses) -> tuple[Array]:
+def total_on_maps(in_rows: Maps, parts: Parts, at: Hypotheses) -> Array:
+    """The sum of a component's terms, from the maps of `best_in_rows`."""
     xp = array_namespace(at.rows)
-    terms = reduce(xp.maximum, xp.unstack(_down_columns(in_rows, parts, at)))
-    return (sum(xp.unstack(terms + parts.on_padding, axis=1)),)
+    terms = reduce(xp.maximum, xp.unstack(_down_columns(in_rows, parts, at))) + parts.on_padding
+    return sum(xp.unstack(xp.where(parts.exists, terms, 0), axis=1))
 
 
-def _place_on_maps(
+def place_on_maps(
     responses: Maps, in_rows: Maps, allowed: Grids, parts: Parts, at: Hypotheses
-) -> tuple[Array, Array]:
+) -> Array:
+    """The placements (hypotheses, parts, 2) of a component's parts."""
     xp, (grids, rows, columns) = array_namespace(at.rows), parts.anchored(at)
     by_row = _down_columns(in_rows, parts, at)
     dy = xp.argmax(by_row, axis=0) - by_row.shape[0] // 2
@@ -137,90 +152,16 @@ def _place_on_maps(
         grids[..., None], (rows + dy)[..., None], columns[..., None] + displacements(parts.costs)
     )
     offers = _if_allowed(responses.read(along, parts.channels[:, None]), allowed, along)
-    _, dx = _best(offers, parts.costs[:, 1, :])
-    return xp.max(by_row, axis=0) + parts.on_padding, xp.stack([rows + dy, columns + dx], axis=2)
+    dx = xp.argmax(offers - parts.costs[:, 1, :], axis=-1) - by_row.shape[0] // 2
+    return parts.placements(at, dy, dx)
 
 
-def _place_on_patches(
-    levels: Maps, allowed: Grids, filter_rows: Array, part: Parts, at: Hypotheses
+def place_on_squares(
+    responses: Array, allowed: Grids, part: Parts, at: Hypotheses
 ) -> tuple[Array, Array]:
-    """`filter_rows` is a bank in which each row of the part is a filter."""
-    xp, shifts = array_namespace(at.rows), displacements(part.costs)
-    (grids, rows, columns), side, (width, height) = (
-        part.anchored(at),
-        shifts.shape[0],
-        filter_rows.shape[2:],
-    )
-    corners = Cells(grids[:, 0], rows[:, 0] - side // 2, columns[:, 0] - side // 2)
-    cells = levels.patches(corners, (side + height - 1, side + width - 1))
-    by_row = correlate(cells[..., None, :], filter_rows)
-    responses = sum(by_row[:, y : y + side, :, y] for y in range(height))
-    square = Cells(grids[..., None], rows[..., None] + shifts[:, None], columns[..., None] + shifts)
-    in_rows, dx = _best(_if_allowed(responses, allowed, square), part.costs[0, 1, :])
-    terms, dy = _best(in_rows[:, None, :], part.costs[0, 0, :])
-    dx = xp.take_along_axis(dx, dy + side // 2, axis=1)
-    return terms + part.on_padding, xp.stack([rows + dy, columns + dx], axis=2)
-
-
-class PartPlacer:
-    """Places one model's full parts on one image. Its methods take at least one hypothesis.
-
-    Args:
-        bank: The model's `part_bank`.
-        limit: How far parts may move.
-    """
-
-    def __init__(
-        self,
-        runner: Runner,
-        model: Model,
-        pyramid: FlatPyramid,
-        scan: Scan,
-        bank: np.ndarray,
-        limit: int,
-    ) -> None:
-        self._runner, self._model, self._scan = runner, model, scan
-        self._levels, self._bank = pyramid.cells.select(scan.part_levels), bank
-        self._allowed = Grids.pack(placement_bounds(model, pyramid.shapes[scan.part_levels]))
-        # No part can go farther than across the image, and a power of two leaves few shapes.
-        across = int(np.ptp(self._allowed.bounds)) + MAX_PART_SIDE
-        self._limit = min(limit, 1 << across.bit_length())
-
-    @cached_property
-    def _maps(self) -> tuple[Maps, Maps]:
-        """Every part's responses, and for each anchor's column the best of each row."""
-        model, limit = self._model, self._limit
-        anchors, wanted = (part_bounds(model, self._scan, each) for each in (0, limit))
-        wanted = overlap(wanted, self._allowed.bounds[: len(wanted)])
-        responses = responses_within(self._runner, self._levels, wanted, self._bank)
-        grids = Grids.pack(np.hstack([wanted[:, :2], anchors[:, 2:]]))
-        deformations = np.concat([component.deformations for component in model.components])
-        costs = deformation_costs(deformations, limit)[:, 1].T[:, None].copy()
-        tables = responses, self._allowed, grids, costs
-        return responses, Maps(
-            self._runner.fill(_best_in_rows, tables, grids.end, costs.size), grids
-        )
-
-    def total(self, component: int, at: Hypotheses) -> np.ndarray:
-        """The sum of a component's terms."""
-        parts = Parts.of(self._model, component, self._limit)
-        return self._runner.map(_total, (self._maps[1], parts), at, parts.costs.size)[0]
-
-    def place(
-        self, component: int, at: Hypotheses, chosen: slice = slice(None)
-    ) -> list[np.ndarray]:
-        """The terms (n, parts) and the placements (n, parts, 2) of a component's parts."""
-        parts = Parts.of(self._model, component, self._limit, chosen)
-        tables = *self._maps, self._allowed, parts
-        return self._runner.map(_place_on_maps, tables, at, 4 * parts.costs.size)
-
-    def place_one(self, component: int, at: Hypotheses, index: int) -> list[np.ndarray]:
-        """The same for one part, by filtering only around each anchor if that is less work."""
-        side, chosen = 2 * self._limit + max(self._bank.shape[::2]), slice(index, index + 1)
-        everywhere = np.prod(np.diff(self._levels.grids.bounds)[:, ::2], axis=1).sum()
-        if len(at.rows) * side**2 > _PATCHES_PER_MAP * everywhere:
-            return self.place(component, at, chosen)
-        part = Parts.of(self._model, component, self._limit, chosen)
-        filter_rows = self._bank[None, ..., part.channels[0]].transpose(0, 2, 3, 1).copy()
-        tables = self._levels, self._allowed, filter_rows, part
-        return self._runner.map(_place_on_patches, tables, at, side**2 * CHANNELS)
+    """One part's terms, and its best places in the squares of responses around its anchors."""
+    xp, shifts = array_namespace(responses), displacements(part.costs)
+    grids, rows, columns = (each[..., None] for each in part.anchored(at))
+    offers = _if_allowed(responses, allowed, Cells(grids, rows + shifts[:, None], columns + shifts))
+    offers = xp.reshape(offers - part.costs[1, :] - part.costs[0, :, None], (rows.shape[0], -1))
+    return xp.max(offers, axis=1) + part.on_padding, xp.argmax(offers, axis=1)

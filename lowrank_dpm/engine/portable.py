@@ -1,13 +1,23 @@
 """The engine that runs on any array API namespace. It is the specification of all others."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 
-from lowrank_dpm.engine.base import Engine
+import numpy as np
+
+from lowrank_dpm.engine.base import Engine, Found, ModelSearch, search_models
+from lowrank_dpm.engine.cascade import PROJECTED_DISPLACEMENT
 from lowrank_dpm.engine.cascade.search import CascadeSearch
+from lowrank_dpm.engine.coarse_to_fine import bounding, in_regions
 from lowrank_dpm.engine.exact import ExactSearch
+from lowrank_dpm.engine.filtering import largest_window
+from lowrank_dpm.engine.geometry import Pass, PyramidPlan, cover
+from lowrank_dpm.engine.parts import part_bounds
 from lowrank_dpm.engine.pyramid import FlatPyramid
 from lowrank_dpm.engine.runner import Runner
 from lowrank_dpm.model import Model
+from lowrank_dpm.support.arrays import Array
 
 
 class PortableEngine(Engine[FlatPyramid]):
@@ -19,4 +29,41 @@ class PortableEngine(Engine[FlatPyramid]):
         return ExactSearch(self.runner, model)
 
     def cascade_search(self, model: Model, name: str) -> CascadeSearch:
-        return CascadeSearch(self.runner, model, name)
+        return CascadeSearch(self.runner, model, name, largest_window([model, *self.models]))
+
+    def lent_pyramid(
+        self, pixels: Array, plan: PyramidPlan, wanted: np.ndarray | None
+    ) -> AbstractContextManager[FlatPyramid]:
+        """A pyramid for one pass. It need only be right within the (levels, 4) bounds, if any."""
+        return nullcontext(self.build_pyramid(pixels, plan))
+
+    def search_passes(
+        self, pixels: Array, passes: Iterable[Pass], searches: Sequence[ModelSearch], sparse: bool
+    ) -> Iterator[list[Found]]:
+        """The regions of a step are searched as one, so that both rounds have the same shapes."""
+        for plan, regions in passes:
+            if sparse and not any(len(scan.steps) for scan in regions):
+                continue
+            scans = list(map(bounding, regions)) if sparse else regions
+            wanted = self._cells_read(Pass(plan, scans)) if sparse else None
+            with self.lent_pyramid(pixels, plan, wanted) as pyramid:
+                by_model = search_models(pyramid, scans, searches, self.threads)
+            yield [
+                (in_regions(found, own) if sparse else found, counts)
+                for (found, counts), own in zip(by_model, regions, strict=True)
+            ]
+
+    def _cells_read(self, searched: Pass) -> np.ndarray:
+        """(levels, 4) bounds around what the cascades of a pass read."""
+        wanted = np.zeros((len(searched.plan.levels), 4), np.int64)
+        for model, scan in zip(self.models, searched.scans, strict=True):
+            if model.cascade is None or not len(scan.steps):
+                continue
+            limit = max(model.cascade.max_displacement, PROJECTED_DISPLACEMENT)
+            for levels, corners, shape in (
+                (scan.root_levels, cover(scan.bounds), largest_window([model])),
+                (scan.part_levels, part_bounds(model, scan, limit), model.part_shape),
+            ):
+                cells = corners + np.outer(corners.any(axis=1), (0, shape[0] - 1, 0, shape[1] - 1))
+                wanted[levels] = cover(np.stack([wanted[levels], cells]))
+        return wanted

@@ -1,7 +1,7 @@
 """What a feature pyramid is; and the portable one, with all its levels in one list of cells."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -30,6 +30,13 @@ class FlatPyramid:
 
     cells: Maps
     shapes: np.ndarray
+    _planes: dict[bytes, Array] = field(default_factory=dict)
+
+    def planes(self, basis: np.ndarray, project: Callable[[], Array]) -> Array:
+        """The cells' projection, which is made once for all the models that have this basis."""
+        if (key := basis.tobytes()) not in self._planes:
+            self._planes[key] = project()
+        return self._planes[key]
 
     @staticmethod
     def of(levels: Sequence[Array], like: Array) -> "FlatPyramid":

@@ -79,3 +79,7 @@ class Stage(ABC, Generic[Record]):
     @abstractmethod
     def apply(self, found: Detections, pixels: Array) -> Detections:
         """The changed detections, best first. There is at least one, and one record."""
+
+    def apply_many(self, found: Sequence[Detections], pixels: Sequence[Array]) -> list[Detections]:
+        """The same for a batch of images. A stage that uses the backend does so once for all."""
+        return list(map(self.apply, found, pixels))

@@ -1,8 +1,9 @@
 """The box refiner: a ridge regression from the features around a box to the object's own box."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ _CROP_SIDE = (_CELLS + 2) * _CELL_SIZE
 _MARGIN = 0.23
 """The share of a box's side that its crop has on either side of it."""
 _LONGEST_MOVE = 0.3
+_CROPS_AT_ONCE = 2048
 
 _EXAMPLES, _MOST_PER_OBJECT = 3000, 40
 _SPREADS = (0.04, 0.1, 0.18)
@@ -41,6 +43,14 @@ _LEAST_OVERLAP = 0.35
 _PENALTY = 3.0
 """In the mean squared length of an example."""
 _TRIED_PER_IMAGE, _TRIED_PER_OBJECT = 4, 2
+
+
+class _Group(NamedTuple):
+    """The detections of one model in one image of a batch."""
+
+    image: int
+    model: int
+    rows: np.ndarray
 
 
 class BoxRefiner(Stage[np.ndarray]):
@@ -58,14 +68,31 @@ class BoxRefiner(Stage[np.ndarray]):
         return frozen_array("box_refiner", record, np.float32, (4, INPUTS + 1))
 
     def apply(self, found: Detections, pixels: Array) -> Detections:
-        boxes, keep, pixels = found.boxes.astype(float), np.ones(len(found), bool), to_host(pixels)
-        for index, weights in self.records.items():
-            if len(rows := np.flatnonzero(found.class_ids == index)):
-                model, crops = self.models[index], [crop_around(pixels, box) for box in boxes[rows]]
-                inputs = _inputs(self.backend, crops, model.features)
-                boxes[rows] = _moved(boxes[rows], inputs, weights, pixels.shape)
-                keep[np.delete(rows, self.backend.nms(boxes[rows], model.overlap)[0])] = False
-        return replace(found, boxes=boxes.astype(np.float32))[keep]
+        return self.apply_many([found], [pixels])[0]
+
+    def apply_many(self, found: Sequence[Detections], pixels: Sequence[Array]) -> list[Detections]:
+        groups = [
+            _Group(image, index, rows)
+            for image, own in enumerate(found)
+            for index in self.records
+            if len(rows := np.flatnonzero(own.class_ids == index))
+        ]
+        boxes = [own.boxes.astype(float) for own in found]
+        on_host = {image: to_host(pixels[image]) for image in {group.image for group in groups}}
+        for features in Features:
+            alike = [group for group in groups if self.models[group.model].features is features]
+            crops = (crop_around(on_host[i], box) for i, _, rows in alike for box in boxes[i][rows])
+            inputs = _each_input(self.backend, crops, features)
+            for image, index, rows in alike:
+                seen, shape = np.array(list(islice(inputs, len(rows)))), on_host[image].shape
+                boxes[image][rows] = _moved(boxes[image][rows], seen, self.records[index], shape)
+        moved = [boxes[image][rows] for image, _, rows in groups]
+        overlaps = [self.models[group.model].overlap for group in groups]
+        keep = [np.ones(len(own), bool) for own in found]
+        for group, best in zip(groups, self.backend.suppressors_many(moved, overlaps), strict=True):
+            keep[group.image][group.rows] = best == np.arange(len(best))
+        changed = zip(found, boxes, keep, strict=True)
+        return [replace(own, boxes=new.astype(np.float32))[kept] for own, new, kept in changed]
 
     @classmethod
     def fit(cls, held_out: Sequence["HeldOut"]) -> list[tuple[np.ndarray, "HeldOut"]]:
@@ -120,9 +147,12 @@ def crop_around(pixels: np.ndarray, box: np.ndarray) -> np.ndarray:
     return np.pad(np.asarray(image), (*pads, (0, 0)), "edge")
 
 
-def _inputs(backend: "Backend", crops: Sequence[np.ndarray], features: Features) -> np.ndarray:
-    cells = [to_host(backend.hog(crop, _CELL_SIZE, features)) for crop in crops]
-    return np.array(cells, np.float32).reshape(-1, INPUTS)
+def _each_input(
+    backend: "Backend", crops: Iterable[np.ndarray], features: Features
+) -> Iterator[np.ndarray]:
+    crops = iter(crops)
+    while some := list(islice(crops, _CROPS_AT_ONCE)):
+        yield from backend.hog_many(np.stack(some), _CELL_SIZE, features).reshape(-1, INPUTS)
 
 
 def _moved(
@@ -171,7 +201,8 @@ def _image_crops(plan: _Plan, job: tuple[int, "Sample", np.ndarray]) -> _ImageCr
             crop, move[:] = np.rot90(crop), turned_boxes(move, 0)
         crops.append(crop)
     crops += [crop_around(pixels, box) for box in detections]
-    inputs = _inputs(plan.backend, crops, plan.features)
+    inputs = np.array([*_each_input(plan.backend, crops, plan.features)], np.float32)
+    inputs = inputs.reshape(-1, INPUTS)
     return _ImageCrops(inputs[: len(moves)], moves, inputs[len(moves) :])
 
 

@@ -71,4 +71,4 @@ def map_arrays(convert: Callable[[Array], Array], values: Any) -> Any:
         return getattr(values, "_make", tuple)(converted)
     if isinstance(values, np.generic):
         return convert(np.asarray(values))
-    return values if isinstance(values, int | float) else convert(values)
+    return values if isinstance(values, int | float | None) else convert(values)

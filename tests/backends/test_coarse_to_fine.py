@@ -104,6 +104,7 @@ def test_survivors_are_those_of_the_coarse_scales(tuned):
 
 def test_several_passes_and_runs_of_seeds_change_nothing(tuned, monkeypatch):
     monkeypatch.setattr(scan, "CELLS_PER_PASS", 1500)
+    monkeypatch.setattr("lowrank_dpm_cupy.engine.ONE_PASS_CELLS", 1500)
     monkeypatch.setattr(coarse_to_fine, "_AT_ONCE", 3)
     search = detector(tuned, "auto", model(), threshold=-0.9, overlap=1)
     for found in (search.detect(IMAGE), *search.detect_many([IMAGE, IMAGE])):

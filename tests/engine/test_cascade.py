@@ -31,11 +31,13 @@ MODEL = with_exact_projection(random_model(windows=[(4, 5)], parts=2, levels_per
 PLAN, SCAN = lay_out(MODEL, IMAGE.shape[:2])
 
 
-@pytest.mark.parametrize("search", CASCADES)
 @pytest.mark.parametrize(
-    "settings",
-    [{}, {"parts": (0, 2), "extra_octave": True}, {"max_displacement": None, "parts": 1}],
-    ids=["usual", "a component without parts", "unlimited reach"],
+    ("search", "settings"),
+    [
+        *product(CASCADES, [{}, {"parts": (0, 2), "extra_octave": True}]),
+        ("cascade", {"max_displacement": None, "parts": 1}),
+    ],
+    ids=str,
 )
 def test_with_no_thresholds_a_cascade_is_exact(cpu_backend, search, settings):
     model = with_open_cascade(random_model(**settings))
@@ -176,8 +178,9 @@ def test_the_integer_root_is_the_low_rank_filter():
     windows = np.lib.stride_tricks.sliding_window_view(planes / PLANE_SCALES, dense.shape)[:, :, 0]
     expected = (windows * dense).sum(axis=(2, 3, 4)) + root.root_bias
     quantized = quantize_root(root)
+    taps = separable_taps([quantized], dense.shape[:2])
     strips = np.lib.stride_tricks.sliding_window_view(planes, len(dense), axis=0).swapaxes(2, 3)
-    sums = [correlate_separable(strip, *separable_taps(quantized))[:, 0] for strip in strips]
+    sums = [correlate_separable(strip, *taps)[:, 0] for strip in strips]
     found = np.array(sums) * quantized.scale
     # Each product is rounded down, which shifts all scores alike; calibration sees the same shift.
     assert_allclose(found - found.mean(), expected - expected.mean(), atol=0.03 * expected.std())

@@ -91,7 +91,8 @@ class Neighbors(NamedTuple):
         The square's middle is the hypothesis whose window has the nearest centre.
         """
         xp = array_namespace(around.scales)
-        scales = (around.scales[:, None, None] + offset) % self.grids.table.shape[0]
+        scales, empty = around.scales[:, None, None] + offset, self.grids.table.shape[0] - 1
+        scales = xp.where((scales >= 0) & (scales < empty), scales, empty)
         _, top, bottom, left, right = self.grids.entries(scales)
         ratio = self.ratios[self.ratios.shape[0] // 2 + offset]
         shifts = xp.arange(-radius, radius + 1, device=device(scales))

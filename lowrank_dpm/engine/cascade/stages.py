@@ -1,10 +1,11 @@
 """The term that each stage of a cascade adds to the scores of some hypotheses.
 
-The first stages see most hypotheses, so their responses are computed once, everywhere, and shared.
+The low-rank roots see every hypothesis, so their responses are computed everywhere. Every later
+filter is applied only to a patch around each survivor.
 """
 
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -16,160 +17,212 @@ from lowrank_dpm.engine.cascade.quantized import (
     quantize_parts,
     quantize_root,
 )
+from lowrank_dpm.engine.compiled import Tried, one_of, stacked
 from lowrank_dpm.engine.features.projection import project
-from lowrank_dpm.engine.filtering import (
-    correlate,
-    filter_bank,
-    overlapping_corners,
-    responses_at,
-    responses_within,
-    strip_under,
-    without_overhang,
-)
-from lowrank_dpm.engine.geometry import Cells, Grids, Hypotheses, Maps, Scan, take
-from lowrank_dpm.engine.parts import PartPlacer, Parts, displacements, part_bank, part_bounds
-from lowrank_dpm.engine.pyramid import FlatPyramid
+from lowrank_dpm.engine.filtering import correlate, strip_under, without_overhang
+from lowrank_dpm.engine.geometry import Cells, Grids, Hypotheses, Maps, padded, take
+from lowrank_dpm.engine.parts import Parts, place_on_squares
 from lowrank_dpm.engine.runner import Runner
-from lowrank_dpm.model import CHANNELS, PLANES, CascadeStage, Model, on_padding
+from lowrank_dpm.model import CHANNELS, PLANES, Model, on_padding
 from lowrank_dpm.support.arrays import Array
 
-_TERMS_AT_ONCE = 32
+KINDS = "low_rank_root", "projected_part", "full_root", "full_part"
+"""The names of stages. Each is also a method of `StageTerms`."""
+_TERMS_AT_ONCE = 8
 """Roots are filled up to a multiple of this many terms, so that they have few shapes."""
+_PROJECTED_SIDE = 2 * PROJECTED_DISPLACEMENT + 1
 
 
 class Term(NamedTuple):
-    """What a stage found for each hypothesis."""
+    """What a stage adds, and for a part where in the square around its anchor it is placed."""
 
-    values: np.ndarray
-    costs: np.ndarray | None = None
-    """Of a projected part's placement."""
-    placements: np.ndarray | None = None
-    """(n, 2), of a full part."""
+    values: Array
+    places: Array | None = None
 
 
-class _Offered(NamedTuple):
-    """Hypotheses, and the most that a placement may cost each."""
+class ComponentFilters(NamedTuple):
+    """A component's filters in the forms that the stages read.
 
+    Attributes:
+        bias: That of the low-rank root.
+        projected: Each part's `shifted_rows`.
+        scales: What each part's integer responses are multiplied by.
+        full: Each part as a bank in which each of its rows is a filter.
+    """
+
+    window: Array
+    bias: Array
+    root: Array
+    root_on_padding: Array
+    parts: Parts
+    projected_parts: Parts
+    projected: Array
     scales: Array
-    rows: Array
-    columns: Array
-    slack: Array
+    full: Array
 
 
-class CascadeFilters:
-    """A model's filters in the forms that the stages read."""
+class CascadeFilters(NamedTuple):
+    """The basis; the `separable_taps` and scales of the low-rank roots; and all else, stacked."""
 
-    def __init__(self, model: Model) -> None:
-        assert model.cascade is not None
-        self.model, self.cascade = model, model.cascade
-        self.roots = [quantize_root(each) for each in model.cascade.components]
-        self.parts = [quantize_parts(c.parts, model.cascade.basis) for c in model.components]
-        self.projected_bank = part_bank([parts.weights for parts in self.parts])
-        self.full_bank = part_bank([component.parts for component in model.components])
+    basis: Array
+    vertical: Array
+    horizontal: Array
+    root_scales: Array
+    components: ComponentFilters
+
+    @staticmethod
+    def of(model: Model, window: tuple[int, int]) -> "CascadeFilters":
+        """Roots are filled up with zeros to the size of this window."""
+        cascade = model.cascade
+        assert cascade is not None
+        roots, components = list(map(quantize_root, cascade.components)), []
+        for index, (own, root) in enumerate(zip(model.components, roots, strict=True)):
+            weights, scales, _ = quantize_parts(own.parts, cascade.basis)
+            limits = cascade.max_displacement, PROJECTED_DISPLACEMENT
+            components.append(
+                ComponentFilters(
+                    *(np.array(own.window), root.bias),
+                    *(padded(own.root, *window), on_padding(own.root)),
+                    *(Parts.of(model, index, limit) for limit in limits),
+                    *(shifted_rows(weights), scales, own.parts.transpose(0, 3, 2, 1)[:, None]),
+                )
+            )
+        scales = np.array([root.scale for root in roots])
+        taps = separable_taps(roots, window)
+        return CascadeFilters(cascade.basis, *taps, scales, stacked(components))
 
 
-def separable_taps(root: QuantizedRoot) -> tuple[np.ndarray, np.ndarray]:
-    """The vertical filters as a bank in which each reads its own plane, and (columns, terms)."""
-    spare = (0, -len(root.planes) % _TERMS_AT_ONCE if len(root.planes) else 1), (0, 0)
-    in_planes = root.vertical[:, :, None] * np.eye(PLANES)[root.planes, None]
-    vertical = np.pad(in_planes, (*spare, (0, 0)))[:, :, None]
-    return filter_bank(list(vertical)), np.pad(root.horizontal, spare).T.astype(np.int32, order="C")
+class Layout(NamedTuple):
+    """Grids by scale: the levels, where low-rank roots are applied, and where parts may lie."""
+
+    root_levels: Grids
+    part_levels: Grids
+    corners: Grids
+    allowed: Grids
+    tried: Tried
+
+
+def separable_taps(
+    roots: Sequence[QuantizedRoot], window: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """A bank in which each vertical filter reads its own plane, and (columns, roots, terms)."""
+    terms = -(-max(1, *(len(root.planes) for root in roots)) // _TERMS_AT_ONCE) * _TERMS_AT_ONCE
+    in_planes = (root.vertical[:, :, None] * np.eye(PLANES)[root.planes, None] for root in roots)
+    vertical = np.concat([padded(each, terms, window[0]) for each in in_planes], dtype=np.float32)
+    horizontal = [padded(root.horizontal, terms, window[1]).T for root in roots]
+    return vertical.transpose(1, 2, 0)[:, :, None].copy(), np.stack(horizontal, 1, dtype=np.int32)
 
 
 def correlate_separable(strip: Array, vertical: Array, horizontal: Array) -> Array:
-    """The low-rank root's integer responses (n, 1) along a strip (Yan et al., equation 4)."""
-    xp, width = array_namespace(strip), horizontal.shape[0]
-    halfway, count = xp.astype(correlate(strip, vertical), xp.int32), strip.shape[0] - width + 1
-    products = (
-        (halfway[x : x + count, :] * horizontal[x, :]) >> PRODUCT_SHIFT for x in range(width)
-    )
-    return xp.sum(xp.astype(sum(products), xp.float32), axis=1, keepdims=True)
+    """The low-rank roots' integer responses (n, roots) along a strip (Yan et al., equation 4)."""
+    xp, (width, roots, terms) = array_namespace(strip), horizontal.shape
+    halfway = xp.astype(correlate(xp.astype(strip, xp.float32), vertical), xp.int32)
+    count, taps = strip.shape[0] - width + 1, xp.reshape(horizontal, (width, -1))
+    products = ((halfway[x : x + count, :] * taps[x, :]) >> PRODUCT_SHIFT for x in range(width))
+    return xp.sum(xp.reshape(xp.astype(sum(products), xp.float32), (-1, roots, terms)), axis=2)
 
 
-def _planes(cells: Array, basis: Array, numbers: Array) -> Array:
-    return project(take(cells, numbers % cells.shape[0]), basis)
+def shifted_rows(parts: np.ndarray) -> np.ndarray:
+    """For each part, the matrix from a row of a patch to each of its rows at each displacement."""
+    count, rows, columns, planes = parts.shape
+    side = _PROJECTED_SIDE
+    matrices = np.zeros((count, side + columns - 1, planes, rows, side), parts.dtype)
+    for shift in range(side):
+        matrices[:, shift : shift + columns, ..., shift] = parts.transpose(0, 2, 3, 1)
+    return matrices.reshape(count, (side + columns - 1) * planes, rows * side)
 
 
-def _low_rank_root(
-    planes: Maps, corners: Grids, vertical: Array, horizontal: Array, numbers: Array
-) -> Array:
-    strip = strip_under(planes, corners, numbers, (vertical.shape[0], horizontal.shape[0]))
-    responses = correlate_separable(strip, vertical, horizontal)
-    return without_overhang(responses, corners, numbers, horizontal.shape[0])
+def all_planes(runner: Runner, cells: Array, basis: Array, count: Any) -> Array:
+    """The projection of so many cells."""
+
+    def compute(numbers: Array) -> Array:
+        return runner.small_integers(project(take(cells, numbers), basis))
+
+    return runner.fill(compute, count, cells.shape[0], 2 * CHANNELS)
 
 
-def _projected_part(responses: Maps, part: Parts, at: _Offered, tracing: bool) -> tuple[Array, ...]:
-    """Algorithm 2, lines 9 to 14. Padding has no end in this stage."""
-    xp, shifts = array_namespace(at.slack), displacements(part.costs)
-    grids, rows, columns = part.anchored(Hypotheses(*at[:3]))
-    square = Cells(grids[..., None], rows[..., None] + shifts[:, None], columns[..., None] + shifts)
-    offered = xp.reshape(responses.read(square, part.channels), (rows.shape[0], -1))
-    costs = xp.reshape(part.costs[0, 0, :, None] + part.costs[0, 1, :], (-1,))
-    offers = xp.where(costs <= at.slack[:, None], offered + part.on_padding - costs, -xp.inf)
-    best = xp.max(offers, axis=1)
-    return (best, take(costs, xp.argmax(offers, axis=1))) if tracing else (best,)
+def low_rank_roots(
+    runner: Runner, planes: Array, filters: CascadeFilters, layout: Layout, capacity: int
+) -> Maps:
+    """Every component's responses, without its bias."""
+    levels, corners = Maps(planes, layout.root_levels), layout.corners
+    rows, (columns, roots, terms) = filters.vertical.shape[0], filters.horizontal.shape
+
+    def compute(numbers: Array) -> Array:
+        strip = strip_under(levels, corners, numbers, (rows, columns))
+        sums = correlate_separable(strip, filters.vertical, filters.horizontal)
+        return without_overhang(sums * filters.root_scales, corners, numbers, columns)
+
+    cost = 2 * (rows * PLANES + roots * terms)
+    return Maps(runner.fill(compute, corners.table[-1, 0], capacity, cost), corners)
 
 
-def _full_root(levels: Maps, weights: Array, at: Hypotheses) -> tuple[Array]:
-    cells = levels.patches(Cells(*at), weights.shape[:2])
-    return (array_namespace(cells).sum(cells * weights, axis=(1, 2, 3)),)
+class StageTerms(NamedTuple):
+    """One component's stages on one image.
+
+    Each takes some hypotheses, the index of a part, and the most that its placement may cost each.
+    """
+
+    runner: Runner
+    cells: Array
+    planes: Array
+    roots: Maps
+    layout: Layout
+    component: Any
+    filters: ComponentFilters
+    limit: int
+
+    @property
+    def costs(self) -> dict[str, int]:
+        """The temporary values that each kind of stage makes for a hypothesis, if there is any."""
+        count, _, _, columns, rows = self.filters.full.shape
+        side, window = max(rows, columns), self.filters.root.shape
+        of_parts = {
+            "projected_part": 2 * (side + 2 * PROJECTED_DISPLACEMENT) ** 2 * PLANES,
+            "full_part": 4 * (side + 2 * self.limit) ** 2 * CHANNELS,
+        }
+        of_roots = {"low_rank_root": 1, "full_root": 4 * window[0] * window[1] * CHANNELS}
+        return of_roots | of_parts if count else of_roots
+
+    def low_rank_root(self, at: Hypotheses, *_: Any) -> Term:
+        """Algorithm 2, line 1."""
+        return Term(self.roots.read(Cells(*at), self.component) + self.filters.bias)
+
+    def projected_part(self, at: Hypotheses, index: Any, slack: Array) -> Term:
+        """Lines 9 to 14. Padding has no end here, and no cheap placement gives minus infinity."""
+        xp, own, side = self.runner.xp, self.filters, _PROJECTED_SIDE
+        part, matrix, scale = one_of((own.projected_parts, own.projected, own.scales), index)
+        patches = self._around(self.planes, part, at)
+        by_row = self.runner.product(xp.reshape(patches, (-1, matrix.shape[0])), matrix)
+        responses = _sum_of_rows(xp.reshape(by_row, (*patches.shape[:2], -1, side)))
+        costs = xp.reshape(part.costs[0, :, None] + part.costs[1, :], (-1,))
+        offers = xp.reshape(responses, (-1, side**2)) * scale + part.on_padding - costs
+        offers = xp.where(costs <= slack[:, None], offers, -xp.inf)
+        return Term(xp.max(offers, axis=1), xp.argmax(offers, axis=1))
+
+    def full_root(self, at: Hypotheses, *_: Any) -> Term:
+        xp, root, levels = self.runner.xp, self.filters.root, self.layout.root_levels
+        patches = self.runner.patches(Maps(self.cells, levels), Cells(*at), root.shape[:2])
+        responses = xp.reshape(patches, (patches.shape[0], -1)) @ xp.reshape(root, (-1,))
+        return Term(responses + self.filters.root_on_padding)
+
+    def full_part(self, at: Hypotheses, index: Any, *_: Any) -> Term:
+        """Equation 12."""
+        part, bank = one_of((self.filters.parts.within(self.limit), self.filters.full), index)
+        by_row = correlate(self._around(self.cells, part, at)[..., None, :], bank)
+        responses = _sum_of_rows(self.runner.xp.permute_dims(by_row, (0, 1, 3, 2)))
+        return Term(*place_on_squares(responses, self.layout.allowed, part, at))
+
+    def _around(self, values: Array, part: Parts, at: Hypotheses) -> Array:
+        """The patches that a part covers at all its placements."""
+        (grids, rows, columns), limit = part.anchored(at), part.costs.shape[-1] // 2
+        corners = Cells(grids[:, 0], rows[:, 0] - limit, columns[:, 0] - limit)
+        width, height = self.filters.full.shape[-2:]
+        levels = Maps(values, self.layout.part_levels)
+        return self.runner.patches(levels, corners, (height + 2 * limit, width + 2 * limit))
 
 
-class StageTerms:
-    """One model's stages on one image."""
-
-    def __init__(
-        self, runner: Runner, filters: CascadeFilters, pyramid: FlatPyramid, scan: Scan
-    ) -> None:
-        self._runner, self._filters, self._scan, self._cells = runner, filters, scan, pyramid.cells
-        limit = filters.cascade.max_displacement
-        self._placer = PartPlacer(runner, filters.model, pyramid, scan, filters.full_bank, limit)
-
-    def __call__(
-        self, component: int, stage: CascadeStage, at: Hypotheses, slack: np.ndarray | None
-    ) -> Term:
-        """The stage's term for at least one hypothesis; minus infinity if no placement is cheap.
-
-        With no `slack`, any placement will do, and its cost is told.
-        """
-        runner, model = self._runner, self._filters.model
-        match stage.name, stage.part:
-            case "low_rank_root", _:
-                return Term(self._low_rank_root(component, at))
-            case "projected_part", int(part):
-                own = Parts.of(model, component, PROJECTED_DISPLACEMENT, slice(part, part + 1))
-                tables, cost = (self._projected_responses, own), own.costs.size**2
-                most = np.full(len(at.rows), np.inf, np.float32) if slack is None else slack
-                offered = _Offered(*at, most)
-                return Term(
-                    *runner.map(_projected_part, tables, offered, cost, tracing=slack is None)
-                )
-            case "full_part", int(part):
-                terms, placements = self._placer.place_one(component, at, part)
-                return Term(terms[:, 0], placements=placements[:, 0])
-            case _:
-                root = model.components[component].root
-                levels = self._cells.select(self._scan.root_levels)
-                return Term(
-                    runner.map(_full_root, (levels, root), at, root.size)[0] + on_padding(root)
-                )
-
-    @cached_property
-    def _planes(self) -> Maps:
-        (values, grids), basis = self._cells, self._filters.cascade.basis
-        return Maps(self._runner.fill(_planes, (values, basis), grids.end, CHANNELS), grids)
-
-    def _low_rank_root(self, component: int, at: Hypotheses) -> np.ndarray:
-        root, planes = self._filters.roots[component], self._planes.select(self._scan.root_levels)
-        window = self._filters.model.components[component].window
-        corners = overlapping_corners(planes, self._scan.bounds[component], window)
-        tables = planes, corners, *separable_taps(root)
-        sums = self._runner.fill(_low_rank_root, tables, corners.end, PLANES * max(window))
-        return responses_at(self._runner, Maps(sums, corners), 0, at) * root.scale + root.bias
-
-    @cached_property
-    def _projected_responses(self) -> Maps:
-        filters, planes = self._filters, self._planes.select(self._scan.part_levels)
-        bounds = part_bounds(filters.model, self._scan, PROJECTED_DISPLACEMENT)
-        scales = np.concat([parts.scales for parts in filters.parts])
-        return responses_within(self._runner, planes, bounds, filters.projected_bank, scales)
+def _sum_of_rows(by_row: Array) -> Array:
+    """A filter's responses (n, side, side), from its rows' (n, patch rows, its rows, side)."""
+    height, side = by_row.shape[2:]
+    return sum(by_row[:, y : y + side, y, :] for y in range(height))

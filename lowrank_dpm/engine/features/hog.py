@@ -76,19 +76,31 @@ def _histograms(image: Array, cell_size: int, rows: int, columns: int) -> Array:
     return xp.stack(planes, axis=2)
 
 
+def normalized_planes(histograms: Array) -> list[Array]:
+    """From histograms (orientations, rows, ..., columns), the features of all but the outer ring.
+
+    They come as runs of channels (n, rows, ..., columns): signed, unsigned, and texture.
+    """
+    xp = array_namespace(histograms)
+    folded = histograms[:HALF_TURN, ...] + histograms[HALF_TURN:, ...]
+    energy = sum(xp.unstack(folded * folded))
+    pairs = energy[:-1, ...] + energy[1:, ...]
+    scale = 1 / xp.sqrt(pairs[..., :-1] + pairs[..., 1:] + ENERGY_EPSILON)
+    blocks = scale[1:, ..., 1:], scale[:-1, ..., 1:], scale[1:, ..., :-1], scale[:-1, ..., :-1]
+    signed, unsigned = (
+        [xp.clip(each[:, 1:-1, ..., 1:-1] * block, max=CAP) for block in blocks]
+        for each in (histograms, folded)
+    )
+    texture = xp.stack([sum(xp.unstack(capped)) for capped in signed])
+    return [0.5 * sum(signed), 0.5 * sum(unsigned), TEXTURE_WEIGHT * texture]
+
+
 def normalize(histograms: Array) -> Array:
     """The features of all but the outermost ring of (rows, columns, orientations) histograms."""
     xp = array_namespace(histograms)
-    folded = histograms[..., :HALF_TURN] + histograms[..., HALF_TURN:]
-    energy = xp.sum(folded * folded, axis=2, keepdims=True)
-    pairs = energy[:-1, :, :] + energy[1:, :, :]
-    scale = 1 / xp.sqrt(pairs[:, :-1, :] + pairs[:, 1:, :] + ENERGY_EPSILON)
-    blocks = scale[1:, 1:, :], scale[:-1, 1:, :], scale[1:, :-1, :], scale[:-1, :-1, :]
-    cells = xp.concat([histograms, folded], axis=2)[1:-1, 1:-1, :]
-    capped = xp.stack([xp.clip(cells * block, max=CAP) for block in blocks], axis=3)
-    texture = TEXTURE_WEIGHT * xp.sum(capped[:, :, :ORIENTATIONS, :], axis=2)
-    truncation = xp.zeros_like(texture[..., :1])
-    return xp.concat([0.5 * xp.sum(capped, axis=3), texture, truncation], axis=2)
+    planes = normalized_planes(xp.moveaxis(histograms, 2, 0))
+    truncation = xp.zeros_like(planes[0][:1, ...])
+    return xp.moveaxis(xp.concat([*planes, truncation]), 0, 2)
 
 
 def with_colour(cells: Array, means: Array) -> Array:

@@ -6,6 +6,15 @@ from lowrank_dpm.engine.geometry.deformation import (
     largest_displacement,
     placement_bounds,
 )
-from lowrank_dpm.engine.geometry.grids import Cells, Grids, Maps, cover, overlap, padded, take
+from lowrank_dpm.engine.geometry.grids import (
+    Cells,
+    Grids,
+    Maps,
+    cover,
+    overlap,
+    padded,
+    table_length,
+    take,
+)
 from lowrank_dpm.engine.geometry.plan import Level, PyramidPlan, ScaledImage
 from lowrank_dpm.engine.geometry.scan import Hypotheses, Pass, Scan, Scanner, lay_out, plan_passes

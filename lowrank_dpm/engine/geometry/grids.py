@@ -12,9 +12,7 @@ from array_api_compat import array_namespace, device, is_jax_array
 
 from lowrank_dpm.support.arrays import Array
 
-_TABLE_ROWS = 128
-_SPARE_ROWS = 32
-"""A table ends in empty grids, which stand for the scales beyond either end of a pyramid."""
+_TABLE_ROWS = 96
 
 
 class Cells(NamedTuple):
@@ -30,6 +28,7 @@ class Grids(NamedTuple):
 
     Attributes:
         table: (grids, 5): the number of the first cell; top, bottom, left and right, half-open.
+            The last grid is empty.
     """
 
     table: Array
@@ -37,16 +36,15 @@ class Grids(NamedTuple):
     @staticmethod
     def at(starts: np.ndarray, bounds: np.ndarray) -> "Grids":
         """From each grid's first number and its bounds, filled up to one of a few lengths."""
-        length = -(-(len(bounds) + _SPARE_ROWS) // _TABLE_ROWS) * _TABLE_ROWS
-        table = padded(np.column_stack([starts, bounds]), length)
+        table = padded(np.column_stack([starts, bounds]), table_length(len(bounds)))
         table[len(bounds) :, 0] = (starts + _sizes(bounds)).max(initial=0)
         return Grids(table)
 
     @staticmethod
-    def pack(bounds: np.ndarray) -> "Grids":
-        """Grids with these (grids, 4) bounds, one after another."""
-        sizes = _sizes(bounds)
-        return Grids.at(np.cumsum(sizes) - sizes, bounds * (sizes > 0)[:, None])
+    def pack(bounds: np.ndarray, page: int = 1, first: int = 0) -> "Grids":
+        """Grids with these (grids, 4) bounds, one after another, each on pages of its own."""
+        sizes = -(-_sizes(bounds) // page) * page
+        return Grids.at(first + np.cumsum(sizes) - sizes, bounds * (sizes > 0)[:, None])
 
     @property
     def end(self) -> int:
@@ -72,7 +70,10 @@ class Grids(NamedTuple):
     def cells(self, numbers: Array) -> Cells:
         """The cells with these numbers. A number past the end gets a cell of an empty grid."""
         xp = array_namespace(numbers)
-        grids = xp.searchsorted(self.table[:, 0], numbers, side="right") - 1
+        # JAX's own choice is a loop, which costs more than it saves on so short a table.
+        how = {"method": "compare_all"} if is_jax_array(numbers) else {}
+        starts = xp.asarray(self.table[:, 0], copy=True)  # PyTorch warns of a strided one.
+        grids = xp.searchsorted(starts, numbers, side="right", **how) - 1
         start, top, _, left, right = self.entries(grids)
         index, width = numbers - start, xp.where(right > left, right - left, 1)
         return Cells(grids, top + index // width, left + index % width)
@@ -109,6 +110,11 @@ class Maps(NamedTuple):
         if not shape[0] * shape[1]:
             return np.empty((*shape, rows.shape[1]), rows.dtype)
         return rows.reshape(shape[0], right - left, -1)[:, : shape[1]]
+
+
+def table_length(count: int) -> int:
+    """The rows of a table for so many grids and an empty one. Few pyramids need the second."""
+    return (count // _TABLE_ROWS + 1) * _TABLE_ROWS
 
 
 def take(table: Array, indices: Array) -> Array:

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,10 +13,12 @@ from numpy.testing import assert_array_equal
 import lowrank_dpm as dpm
 from lowrank_dpm import backend as backends
 from lowrank_dpm.backend import backend_problems
+from lowrank_dpm.detector import many
 from lowrank_dpm.engine.geometry import scan
 from lowrank_dpm.images import as_image
+from lowrank_dpm.model import GreyWeights
 from lowrank_dpm.support.arrays import to_host
-from lowrank_dpm_cupy import CupyBackend, batches, launches, selection
+from lowrank_dpm_cupy import CupyBackend, batches, engine, launches, selection
 from tests.backends import test_coarse_to_fine
 from tests.backends.conftest import use_as_cupy
 from tests.backends.test_agreement import IMAGE, assert_agree, detector, model
@@ -23,7 +26,7 @@ from tests.engines import (
     ORACLE,
     assert_same_detections,
 )
-from tests.synthetic import random_image, random_model
+from tests.synthetic import in_grey, random_image, random_model, with_second_look
 
 CUPY_ENTRY = backends._BACKENDS["cupy"]
 SHAPES = [(83, 101), (1, 1), (130, 47), (50, 60), (16, 193)]
@@ -70,7 +73,9 @@ def test_batches_of_mixed_images_and_models_equal_single_images(cuda_backend):
         (batches, "FIRST_CAPACITY", 5),
         (selection, "ROWS_PER_LIST", 1),
         (launches, "SCRATCH_BYTES", 1),
-        (scan, "CELLS_PER_PASS", 300),
+        (engine, "ONE_PASS_CELLS", 300),
+        (batches, "BATCH_CELLS", 1),
+        (many, "BATCH_PIXELS", 1),
     ],
 )
 def test_passing_a_limit_changes_nothing(cuda_backend, monkeypatch, module, limit, value):
@@ -80,6 +85,7 @@ def test_passing_a_limit_changes_nothing(cuda_backend, monkeypatch, module, limi
 
     usual = run()
     assert len(usual[0]) > 50
+    monkeypatch.setattr(scan, "CELLS_PER_PASS", 300)
     monkeypatch.setattr(module, limit, value)
     for found, expected in zip(run(), usual, strict=True):
         assert_identical(found, expected)
@@ -144,6 +150,60 @@ def test_launches_and_waits_do_not_grow_with_images_or_models(gpu):
     assert batch["launch"] <= single["launch"] + 1
 
 
+def calls_of_batch(gpu, made, images):
+    """The launches and waits, after a first call has made any variant for grey images."""
+    singly = [made.detect(image) for image in images]
+    gpu.log.clear()
+    for found, expected in zip(list(made.detect_many(images)), singly, strict=True):
+        assert len(found)
+        assert_identical(found, expected)
+    launched = [name for what, name, _ in gpu.log if what == "launch" and name != "merge_runs"]
+    return len(launched), calls(gpu)["wait"]
+
+
+def test_the_box_refiner_runs_once_for_all_the_boxes_models_and_images_of_a_batch(gpu):
+    refined, images = with_second_look(model()), [random_image(50, 60, seed) for seed in range(4)]
+    plain = calls_of_batch(gpu, on_shim(gpu, "cascade", replace(refined, box_refiner=None)), images)
+    one = calls_of_batch(gpu, on_shim(gpu, "cascade", refined), images[:1])
+    several = calls_of_batch(gpu, on_shim(gpu, "cascade", [refined] * 2), images)
+    assert one == several == (plain[0] + 5, plain[1] + 2)
+
+
+def test_grey_images_among_colour_ones_share_a_batch_of_their_own(gpu):
+    both = on_shim(gpu, "cascade", replace(model(), grey=GreyWeights.of(model())))
+    colour = [random_image(50, 60, seed) for seed in range(many.BATCH_IMAGES)]
+    mixed = [image for each in colour for image in (each, in_grey(each))]
+    launches, waits = calls_of_batch(gpu, both, colour)
+    assert calls_of_batch(gpu, both, mixed) == (2 * launches, 2 * waits)
+
+
+def test_frames_that_a_cpu_searches_in_passes_stay_in_one_round_and_one_batch(gpu, monkeypatch):
+    def count():
+        made = on_shim(gpu, "coarse_to_fine", test_coarse_to_fine.model(), threshold=-0.6)
+        return calls_of_batch(gpu, made, [test_coarse_to_fine.IMAGE] * 3)
+
+    usual = count()
+    monkeypatch.setattr(scan, "CELLS_PER_PASS", 1500)
+    assert count() == usual
+
+
+@pytest.mark.parametrize(("name", "frames"), [("face", 4), ("person", 3)])
+def test_1080p_frames_fill_batches(gpu, monkeypatch, name, frames):
+    """The kernels would take minutes on a CPU, so only the planning runs."""
+    sizes, frame = [], np.zeros((1080, 1920, 3), np.uint8)
+    frame[..., 0] = np.random.default_rng(0).integers(256, size=frame.shape[:2])
+    frame[..., 2] = 255 - frame[..., 0]
+
+    def record(_, images):
+        sizes.append([len(image.passes) for image in images])
+        raise InterruptedError
+
+    monkeypatch.setattr(engine, "Batch", record)
+    with pytest.raises(InterruptedError):
+        list(dpm.Detector(name, CupyBackend(gpu, np)).detect_many([frame] * 8))
+    assert sizes == [[1] * frames]
+
+
 def test_the_next_batch_is_queued_on_another_stream_before_the_wait(gpu):
     taken = []
     source = (taken.append(index) or IMAGES[3] for index in range(1000))
@@ -152,7 +212,7 @@ def test_the_next_batch_is_queued_on_another_stream_before_the_wait(gpu):
     before_wait = list(gpu.log)[: [what for what, _, _ in gpu.log].index("wait")]
     streams = {stream for _, name, stream in before_wait if name == "collect_candidates"}
     assert len(streams) == 2
-    assert len(taken) == 2 * batches.BATCH_IMAGES
+    assert len(taken) == 2 * many.BATCH_IMAGES
     del results
     assert not any(stream.pending for stream in streams)
 
@@ -162,9 +222,9 @@ def test_memory_is_returned_and_does_not_multiply_by_the_models(gpu, monkeypatch
     monkeypatch.setattr(batches, "FIRST_CAPACITY", 1)
 
     def peak(count):
-        many = on_shim(gpu, "exact", [model()] * count, threshold=50)
+        several = on_shim(gpu, "exact", [model()] * count, threshold=50)
         gpu.peak_bytes = at_rest = gpu.bytes_in_use
-        many.detect(IMAGE)
+        several.detect(IMAGE)
         assert gpu.bytes_in_use <= at_rest
         return gpu.peak_bytes - at_rest
 

@@ -41,7 +41,8 @@ def test_a_platform_that_cannot_start_is_reported():
 def test_exhausted_memory_is_explained_and_passes(backend, monkeypatch):
     detector = dpm.Detector(random_model(parts=(3, 2)), backend, threshold=-1)
     with monkeypatch.context() as patch:
-        patch.setattr(runner, "_filled", lambda *_: jnp.ones((2**25, 2**25)).block_until_ready())
+        too_large = lambda *_: jnp.ones((2**25, 2**25)).block_until_ready()  # noqa: E731
+        patch.setattr(runner, "_compiled", lambda *_, **__: too_large)
         with pytest.raises(MemoryError, match=r"too little free memory.*min_size"):
             detector.detect(IMAGE)
     assert len(detector.detect(IMAGE))

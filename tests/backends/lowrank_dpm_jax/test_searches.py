@@ -1,6 +1,7 @@
 """What is particular to compiled searches. The cross-backend suite covers their answers."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 import jax
@@ -10,9 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lowrank_dpm as dpm
 from lowrank_dpm.backend import get_backend
+from lowrank_dpm.engine import compiled as portable
 from lowrank_dpm.engine.cascade.rules import Neighbors
 from lowrank_dpm.model import CASCADES
 from lowrank_dpm_jax import runner
+from tests.backends import test_coarse_to_fine
 from tests.backends.pruning import with_exact_projection, with_pruning_cascade
 from tests.engines import (
     PORTABLE,
@@ -24,7 +27,7 @@ from tests.engines import (
     search_of,
     with_tables,
 )
-from tests.synthetic import random_image, random_model
+from tests.synthetic import random_image, random_model, with_second_look
 
 pytestmark = pytest.mark.slow
 
@@ -74,10 +77,69 @@ def test_sizes_weights_thresholds_and_cascades_share_programs(compiled):
     detect(plain_model(1, padding=(2, 7)), "exact", images, threshold=0.1)
     for search in CASCADES:
         detect(pruning(2), search, images, threshold=0.2)
-    assert compiled == []
+    assert set(compiled) <= {"jit(with_original)"}, "only the copy of an image depends on its size"
+    compiled.clear()
 
     jax.jit(lambda x: x + 1)(0)
     assert len(compiled) == 1, "the count sees compilations"
+
+
+@pytest.fixture
+def transfers(monkeypatch):
+    """Counts the bytes that go to the device, and the times that the host reads from it."""
+    counts, array_type = Counter(), type(jax.numpy.zeros(1))
+
+    def counting(function, name, amount):
+        def counted(tree, *arguments, **options):
+            counts[name] += amount(jax.tree.leaves(tree))
+            waits, result = counts["waits"], function(tree, *arguments, **options)
+            counts["waits"] = waits  # The reads within a read are one wait.
+            return result
+
+        return counted
+
+    def on_device(leaves):
+        return any(isinstance(each, jax.Array) for each in leaves)
+
+    def host_bytes(leaves):
+        return sum(np.array(each).nbytes for each in leaves if not isinstance(each, jax.Array))
+
+    monkeypatch.setattr(jax, "device_put", counting(jax.device_put, "bytes", host_bytes))
+    reads = [(jax, "device_get"), (jax, "block_until_ready"), (np, "asarray")]
+    for owner, name in reads + [
+        (array_type, f"__{n}__") for n in ("bool", "int", "index", "float")
+    ]:
+        monkeypatch.setattr(owner, name, counting(getattr(owner, name), "waits", on_device))
+    return counts
+
+
+@pytest.mark.parametrize("search", ["exact", "neighborhood", "coarse_to_fine"])
+def test_an_image_takes_few_waits_and_little_more_than_its_own_bytes(backend, transfers, search):
+    """The image has a new size, so its tables count. So do the crops of the box refiner."""
+    model = with_second_look(test_coarse_to_fine.model())
+    image = random_image(240, 320, seed=1)
+    fifth = dpm.Detector(model, "numpy", search, threshold=-0.8).detect(image).scores[4]
+    detector = dpm.Detector(model, backend, search, threshold=fifth)
+    detector.detect(random_image(241, 320))
+    transfers.clear()
+    with jax.transfer_guard_host_to_device("disallow"):  # It allows only `device_put`.
+        assert len(detector.detect(image))
+    assert transfers["waits"] == (3 if search == "coarse_to_fine" else 2)
+    assert image.nbytes < transfers["bytes"] <= 2 * image.nbytes
+
+
+@pytest.mark.parametrize("search", ["exact", "cascade"])
+def test_a_list_that_overflows_is_searched_again_and_loses_nothing(backend, search):
+    image = random_image(240, 240)
+    options = {"threshold": -9, "overlap": 1}
+    engines = (
+        dpm.Detector(plain_model(), b, search, **options)._usual.engine for b in (backend, "numpy")
+    )
+    found, expected = (by_position(engine.search(image).candidates[0]) for engine in engines)
+    assert len(found.scores) > portable.FIRST_ROOM
+    for ours, theirs in zip(found[:5], expected[:5], strict=True):
+        assert_allclose(ours, theirs, rtol=0, atol=1e-4)
+    assert np.mean(found.placements == expected.placements) > 0.999
 
 
 @pytest.mark.parametrize("softness", [1, 1e-4])
@@ -111,7 +173,8 @@ def dumped_programs(tmp_path):
 def test_as_on_an_accelerator_and_under_a_users_settings(monkeypatch, dumped_programs):
     """Each of these needs every program compiled afresh, so they are tried together, on a model
     with far-moving parts, a component with none, and a third cell size."""
-    monkeypatch.setattr(runner, "CPU_WORKSPACE", runner.ACCELERATOR_WORKSPACE)
+    monkeypatch.setattr(runner.JitRunner, "is_on_cpu", False)
+    monkeypatch.setattr(runner, "ACCELERATOR_WORKSPACE", 2**22)
     settings = {"part_shape": (3, 5), "max_displacement": 9, "extra_octave": True}
     image = random_image(50, 61)
     model = with_pruning_cascade(random_model(4, parts=(0, 2), **settings), image)
