@@ -36,7 +36,7 @@ plugins:
 
 nav:
   - index.md
-  - Jobs: [faces.md, own-objects.md, counting.md]
+  - Jobs: [faces.md, examples.md, own-objects.md, counting.md]
   - Using it:
       - commands.md
       - detecting.md

@@ -26,6 +26,7 @@ from .model import ModelSet as ModelSet
 from .model.loading import load_model as load_model
 from .model.loading import load_models as load_models
 from .training import train as train
+from .training import train_from_examples as train_from_examples
 from .training import train_many as train_many
 
 __version__: str

@@ -34,6 +34,16 @@ def print_training(models: Iterable["Model"]) -> None:
     print_text("\n".join([note, *advice]))
 
 
+def print_examples(models: Iterable["Model"]) -> None:
+    """What was learned from partly labelled images, in which no accuracy can be measured."""
+    rows = [["label", "examples", "angles", "smallest", "largest"]]
+    for model in models:
+        angles = "any" if model.provenance["training"]["settings"]["turns"] else "upright"
+        sizes = (f"{size:.0f} px" for size in (model.min_size, model.max_size))
+        rows.append([model.label, model.provenance["training"]["objects"], angles, *sizes])
+    print_table(rows, "<>>>>")
+
+
 def print_dataset(summary: "DatasetSummary") -> None:
     print_text(f"Format: {summary.format}")
     for name, split in summary.splits.items():
@@ -76,6 +86,9 @@ def print_model(model: "Model") -> None:
     settings = {
         "label": model.label,
         "smallest object": f"{model.min_size:.0f} pixels high; --min-size finds smaller ones",
+        "largest object": "any"
+        if model.max_size is None
+        else f"{model.max_size:.0f} pixels high; --max-size finds larger ones",
         "operating point": f"{model.operating_point:.3g}",
         "floor": f"{model.floor:.3g}",
         "confidence": f"0.5 at a score of {model.confidence_curve.midpoint:.3g}, "

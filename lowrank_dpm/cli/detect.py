@@ -3,7 +3,7 @@
 import io
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -15,7 +15,7 @@ from lowrank_dpm.cli.signals import accept_signal
 
 
 def detect(
-    model: options.Models,
+    context: typer.Context,
     inputs: Annotated[
         list[str] | None,
         argument(
@@ -23,6 +23,21 @@ def detect(
             "Images, videos and folders; - for standard input; camera:0; or a stream such as "
             "rtsp://host/path. With none, the sample image.",
         ),
+    ] = None,
+    model: Annotated[list[str] | None, options.MODELS] = None,
+    like: Annotated[
+        list[str] | None,
+        option(
+            "X1,Y1,X2,Y2",
+            "In place of a model: find more like this box of the first input. Repeat it.",
+        ),
+    ] = None,
+    unlike: Annotated[
+        list[str] | None,
+        option("X1,Y1,X2,Y2", "With --like: find nothing like this box. Repeat for several."),
+    ] = None,
+    save_model: Annotated[
+        Path | None, option("FILE.npz", "With --like: keep what was learned as a model.")
     ] = None,
     format: Annotated[
         Literal["table", "jsonl", "csv", "counts", "coco", "coco-dataset", "voc", "labelme", "yolo"]
@@ -48,7 +63,8 @@ def detect(
         Path | None, option("FOLDER", "Write an image of each detection, in a folder per label.")
     ] = None,
     label: Annotated[
-        list[str] | None, option("NAME", "Find only this label of the models. Repeat for several.")
+        list[str] | None,
+        option("NAME", "Find only this label; repeat for several. With --like, the objects' name."),
     ] = None,
     parts: Annotated[
         bool, typer.Option("--parts", help="Include the parts in drawings and in jsonl.")
@@ -80,8 +96,30 @@ def detect(
     from lowrank_dpm.model.loading import model_file
 
     subset = options.parse_components(components)
+    if bool(model) == bool(like):
+        context.fail("Give either --model, or --like with a box around one of the objects.")
+    if (unlike or save_model) and not like:
+        context.fail("--unlike and --save-model need --like.")
+    if like and len(label or ()) > 1:
+        context.fail("--like finds one label; for several, use train --partly-labelled.")
+    models: list[Any] = list(model or ())
+    if like:
+        from lowrank_dpm.jobs.models import train_on_first_input
+
+        examples, others = _parse_boxes(like, "--like"), _parse_boxes(unlike or [], "--unlike")
+        learned = train_on_first_input(
+            inputs or [SAMPLE],
+            examples,
+            *label or (),
+            unlike=others,
+            threads=threads,
+            output=save_model,
+            folders=[folder for folder in (draw, blur, crops) if folder],
+            force=force,
+        )
+        models, model = [learned], [str(save_model)] if save_model else []
     detector = dpm.Detector(
-        model,
+        models,
         backend,
         search,
         threshold,
@@ -110,7 +148,7 @@ def detect(
             parts=parts,
             annotations=annotations,
             force=force,
-            protect=map(model_file, model),
+            protect=map(model_file, model or ()),
             on_error=complain,
             on_stop=accept_signal,
             **work,
@@ -123,3 +161,16 @@ def detect(
         folders = {"drawings": draw, "blurred copies": blur, "crops": crops}
         places = (f"The {kind} are in {folder}." for kind, folder in folders.items() if folder)
         say(" ".join([batch.summary(), *places]))
+
+
+def _parse_boxes(texts: list[str], name: str) -> list[list[float]]:
+    boxes = []
+    for text in texts:
+        try:
+            left, top, right, bottom = map(float, text.replace(",", " ").split())
+        except ValueError:
+            raise typer.BadParameter(
+                f"{text!r} is not four numbers such as 276,222,338,284.", param_hint=f"'{name}'"
+            ) from None
+        boxes.append([left, top, right, bottom])
+    return boxes

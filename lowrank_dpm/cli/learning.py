@@ -8,7 +8,7 @@ import typer
 
 import lowrank_dpm as dpm
 from lowrank_dpm.cli import options
-from lowrank_dpm.cli.describing import print_training
+from lowrank_dpm.cli.describing import print_examples, print_training
 from lowrank_dpm.cli.messages import print_text, say
 from lowrank_dpm.cli.options import argument, option
 
@@ -23,6 +23,10 @@ def train(
         option("NAME", "A label to learn, or NEW=OLD,OLD to merge some. Repeat it. Default: all."),
     ] = None,
     split: options.Split = None,
+    partly_labelled: Annotated[
+        bool,
+        typer.Option("--partly-labelled", help="Objects may lack a box. It learns in seconds."),
+    ] = False,
     components: Annotated[
         int | None, option("COUNT", "Shapes or poses to learn. Default: to suit the data.")
     ] = None,
@@ -83,7 +87,7 @@ def train(
     labels = _merges(label, dataset.labels) if label else None
     with options.running(scheduler) as work:
         models = dpm.train_to_file(dataset, labels=labels, **settings, **work)
-    print_training(models)
+    (print_examples if partly_labelled else print_training)(models)
     say(f"Wrote {output}, whose operating point is {models[0].operating_point:.2f}.")
 
 

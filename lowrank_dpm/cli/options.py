@@ -28,7 +28,8 @@ def argument(metavar: str, text: str) -> Any:
 _MODEL = "A bundled name (see the info command), or a .npz, voc-release .mat or OpenCV .xml file."
 
 ModelName = Annotated[str, argument("MODEL", _MODEL)]
-Models = Annotated[list[str], option("MODEL", f"{_MODEL} Repeat for several.", "--model", "-m")]
+MODELS = option("MODEL", f"{_MODEL} Repeat for several.", "--model", "-m")
+Models = Annotated[list[str], MODELS]
 ModelOutput = Annotated[Path, option("FILE.npz", "The model file to write.", "--output", "-o")]
 Data = Annotated[
     Path, argument("DATA", "A folder or file of annotations: VOC, COCO, YOLO and others.")

@@ -63,12 +63,12 @@ def warn_of_left_out(boxes: Sequence[LeftOut]) -> None:
         logger.warning("Left out boxes in %s more; `lowrank-dpm info DATA` lists all", files)
 
 
-def too_small(sample: Sample) -> tuple[np.ndarray, list[LeftOut]]:
+def too_small(sample: Sample, side: int = SMALLEST_SIDE) -> tuple[np.ndarray, list[LeftOut]]:
     """A mask of the objects that are measured on but not learned from, and those objects."""
     boxes = np.clip(sample.boxes, 0, sample.image_size * 2)
     sides = boxes[:, 2:] - boxes[:, :2]
-    tiny = ~sample.ignore & ((sides.prod(axis=1) < SMALLEST_SIDE**2) | (sides.min(axis=1) < 1))
-    return tiny, _left_out(sample, tiny, f"boxes under {SMALLEST_SIDE}x{SMALLEST_SIDE} pixels")
+    tiny = ~sample.ignore & ((sides.prod(axis=1) < side**2) | (sides.min(axis=1) < 1))
+    return tiny, _left_out(sample, tiny, f"boxes under {side}x{side} pixels")
 
 
 def _left_out(sample: Sample, mask: np.ndarray, cause: str) -> list[LeftOut]:

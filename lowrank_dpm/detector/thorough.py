@@ -65,7 +65,7 @@ class ThoroughSearch:
         self._whole_thresholds = np.array(own)
         self._points = np.array([model.operating_point for model in models])
         self._spans = np.maximum(self._points - [model.floor for model in models], 0.1)
-        windows = (model.min_size * model.enlargement for model in models)
+        windows = (model.min_size * max(model.enlargement, 1) for model in models)
         self._margin = round(_MARGIN * max(options.min_size or 0, *windows))
 
     def __call__(self, pixels: np.ndarray) -> tuple[Detections, set[int]]:

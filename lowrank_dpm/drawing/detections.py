@@ -14,6 +14,9 @@ from lowrank_dpm.images import ImageSource, read_as_shown
 _PART_COLOUR = "#2f8bff"
 _PIXELS_PER_STROKE = 250
 """Lines and letters grow with the image, so that they look the same once it fits a screen."""
+_CROWD, _MOST_COVERED, _LETTER_AREA = 20, 0.15, 35
+"""So many boxes get no captions if those would hide this share of the image. A letter takes about
+so many square strokes."""
 
 
 class LabelledBox(NamedTuple):
@@ -55,8 +58,10 @@ def draw_boxes(
         canvas.rectangle(_inclusive(part), outline=_PART_COLOUR, width=stroke // 2)
     for box, _, ink in boxes:
         canvas.rectangle(_inclusive(box), outline=ink, width=stroke)
-    for box, caption, ink in boxes:
-        if caption:
+    captioned = [each for each in boxes if each.caption]
+    covered = sum(len(each.caption) for each in captioned) * _LETTER_AREA * stroke**2
+    if len(captioned) < _CROWD or covered < _MOST_COVERED * drawn.width * drawn.height:
+        for box, caption, ink in captioned:
             _caption(drawn, one_line(caption), _inclusive(box)[:2], ink, stroke)
     return drawn
 

@@ -74,7 +74,7 @@ def detect_files(
     folders = {kind: Path(folder) for kind, folder in wanted.items() if folder is not None}
     with ExitStack() as stack:
         names = [each if isinstance(each, str) else Path(each) for each in given]
-        sources = find_sources(names, stack, _earlier_outputs(folders.values(), given))
+        sources = find_sources(names, stack, earlier_outputs(folders.values(), given))
         ids = None if annotations is None else Path(annotations)
         guard = Guard([*(each.path for each in sources), *protect, *filter(None, [ids])], force)
         threads = detector.options.threads or usable_cores()
@@ -93,7 +93,7 @@ def detect_files(
     return batch
 
 
-def _earlier_outputs(folders: Iterable[Path], inputs: Iterable[AnyPath]) -> Callable[[Path], bool]:
+def earlier_outputs(folders: Iterable[Path], inputs: Iterable[AnyPath]) -> Callable[[Path], bool]:
     """A test for the files of an earlier run, which are no input to `detect . --draw out`."""
     given = {at for each in inputs for at in Path(os.path.realpath(each), "file").parents}
     places = {folder.resolve() for folder in folders} - given

@@ -3,19 +3,23 @@
 import logging
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from lowrank_dpm import training
+from lowrank_dpm.jobs.detecting import earlier_outputs
 from lowrank_dpm.jobs.files.checks import Guard, make_folder
-from lowrank_dpm.model import ModelSet
+from lowrank_dpm.jobs.piped import STANDARD_INPUT
+from lowrank_dpm.jobs.sources import find_sources
+from lowrank_dpm.model import Model, ModelSet
 from lowrank_dpm.model.loading import load_models, model_file
 from lowrank_dpm.model.model_set import with_labels
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import AnyPath, fitted
 from lowrank_dpm.training.svm.checkpoint import CheckpointFolder
+from lowrank_dpm.video.addresses import is_stream
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +55,40 @@ def train_to_file(
             with suppress(OSError):
                 folder.path.rmdir()  # Succeeds only if it is empty.
     return models
+
+
+def train_on_first_input(
+    inputs: Sequence[str | Path],
+    *arguments: Any,
+    output: Path | None,
+    folders: Sequence[Path],
+    force: bool,
+    **options: Any,
+) -> Model:
+    """`train_from_examples` on the first image or frame that `detect_files` would search.
+
+    Args:
+        output: A file to save the model in, or None.
+        folders: Those for copies and crops, whose earlier contents are no input.
+    """
+    first = inputs[0]
+    if first == STANDARD_INPUT or Path(first).is_fifo() or is_stream(str(first)):
+        raise InputError(
+            "the examples must be in a file: save a frame, and name it as the first input"
+        )
+    with ExitStack() as held:
+        source = find_sources([first], held, earlier_outputs(folders, inputs))[0]
+        if output is not None:
+            check_model_output(output, inputs, force)
+        image: Any = source.path
+        if source.is_video:
+            frames = held.enter_context(source.open_video(1))
+            if (image := next((frame.pixels for frame in frames), None)) is None:
+                raise InputError(f"{source}: there is no frame to take the examples from")
+    model = training.train_from_examples(image, *arguments, **options)
+    if output is not None:
+        model.save(output)
+    return model
 
 
 def convert_model(

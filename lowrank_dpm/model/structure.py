@@ -14,7 +14,7 @@ from lowrank_dpm.model.npz import write_npz
 from lowrank_dpm.scores import DEFAULT_FLOOR, MAX_SCORE, ConfidenceCurve
 from lowrank_dpm.stages import STAGES, Stage
 from lowrank_dpm.support.errors import InputError
-from lowrank_dpm.support.frozen import Frozen, check_known
+from lowrank_dpm.support.frozen import Frozen, check_known, frozen_array
 
 MAX_PART_SIDE = 8
 MAX_ROOT_SIDE = 64
@@ -128,7 +128,11 @@ class Model(_AllRecords):
         max_displacement: How many cells a part may move along each axis; None for no limit.
         overlap: NMS drops a box if a better one covers more than this share of it.
         operating_point: The default threshold of `Detector.detect`.
-        enlargement: The factor by which images are enlarged unless `min_size` is given.
+        enlargement: The factor by which images are enlarged unless `min_size` is given. Under
+            1, they are shrunk.
+        size_prior: If not empty, the model looks only for objects of some sizes: there is a level
+            for each of these numbers, from the finest, and it is added to that level's scores. A
+            `min_size` or `max_size` moves one end of that range, and leaves the numbers out.
         cascade: What `calibrate` learned, or None.
         provenance: JSON values that record the model's source, data and settings.
         channels: The name of each feature channel of the filters.
@@ -158,6 +162,7 @@ class Model(_AllRecords):
     box_voting: bool = False
     grey: GreyWeights | None = None
     confidence: ConfidenceCurve | None = None
+    size_prior: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -175,7 +180,9 @@ class Model(_AllRecords):
         self._bound("levels_per_octave", int, 1, 40)
         self._bound("overlap", float, 0, 1)
         self._bound("operating_point", float, -MAX_SCORE, MAX_SCORE)
-        self._bound("enlargement", float, 1, 64)
+        self._bound("enlargement", float, 1 / 4096, 64)
+        prior = frozen_array("size_prior", self.size_prior, float, (None,))
+        self._set("size_prior", tuple(prior.clip(-MAX_SCORE, MAX_SCORE).tolist()))
         if not self.components:
             raise InputError("a model needs at least one component")
         if len(self.padding) != 2 or not all(0 <= side <= MAX_ROOT_SIDE for side in self.padding):
@@ -226,6 +233,15 @@ class Model(_AllRecords):
         """The height in pixels of the smallest object found when no `min_size` is given."""
         cell = self.cell_size / (2 if self.extra_octave else 1) / self.enlargement
         return cell * min(component.window[0] for component in self.components)
+
+    @property
+    def max_size(self) -> float | None:
+        """That of the largest, when no `max_size` is given. None if there is no limit."""
+        if not self.size_prior:
+            return None
+        heights = [component.window[0] for component in self.components]
+        span = 2 ** ((len(self.size_prior) - 1) / self.levels_per_octave)
+        return self.min_size * span * max(heights) / min(heights)
 
     @property
     def floor(self) -> float:

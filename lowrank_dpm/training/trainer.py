@@ -16,6 +16,7 @@ from lowrank_dpm.training.cascade.calibrating import calibrate_models
 from lowrank_dpm.training.cascade.settings import CalibrationSettings
 from lowrank_dpm.training.data.labels import DataSource, Labels, choose_labels, joined
 from lowrank_dpm.training.data.objects import ReadableImages, TrainingSet, read_images
+from lowrank_dpm.training.from_examples import Choices, learn_from_examples
 from lowrank_dpm.training.held_out.trials import run_trials
 from lowrank_dpm.training.held_out.tuning import tune_scores
 from lowrank_dpm.training.label_groups import give_up, learn_labels
@@ -48,6 +49,7 @@ def train_many(
     data: DataSource | Sequence[DataSource],
     labels: Labels = None,
     *,
+    partly_labelled: bool = False,
     backend: str | Backend = "numpy",
     components: int | None = None,
     parts: int | None = None,
@@ -77,6 +79,8 @@ def train_many(
             of them.
         labels: The labels to learn. None: all. A dictionary such as `{"card": ["king", "queen"]}`
             learns each key from the labels that it lists.
+        partly_labelled: Whether objects may lack a box. The labels are then learned in seconds,
+            as by `train_from_examples`, and the settings of the SVM do not apply.
         backend: Searches whole images, and calibrates.
         components: How many shapes or poses to learn; with `mirror`, each is a mirror pair.
             None: the annotated poses if every object has one, or else 1 to 3 by the number of
@@ -111,6 +115,12 @@ def train_many(
     Raises:
         ValueError: A setting is invalid, a label is unknown, or the data has nothing to learn.
     """
+    of_the_svm = (components, parts, c, levels_per_octave, window_cells)
+    if partly_labelled and (tilt or grey or any(each is not None for each in of_the_svm)):
+        raise InputError(
+            "components, parts, c, levels_per_octave, window_cells, tilt and grey do not apply to "
+            "partly labelled images"
+        )
     parts = DEFAULT_PARTS if parts is None else parts
     levels = 10 if levels_per_octave is None else levels_per_octave
     settings = TrainingSettings(
@@ -125,6 +135,8 @@ def train_many(
         )
     with_grey = _with_grey(grey, names)
     images = read_images(dataset, workers)
+    if partly_labelled:
+        return learn_from_examples(images.data, names, Choices(colour, turns, mirror), workers)
     training_sets = _usable_sets(images, names)
     features, by_label = run_trials(training_sets, settings, workers)
     problems = [

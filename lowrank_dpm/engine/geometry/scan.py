@@ -49,7 +49,7 @@ class Scan:
         part_levels: (scales,), likewise.
         bounds: (components, scales, 4): top, bottom, left and right of the root positions,
             half-open; all 0 where a component is not tried.
-        offsets: (components, scales) float32, the bias and the scale prior.
+        offsets: (components, scales) float32, the bias and the priors of scale and size.
     """
 
     steps: np.ndarray
@@ -111,8 +111,14 @@ class Scanner:
         self._first_steps = np.full(count, self._finest_native, float)
         self._first_steps -= round(per_octave * math.log2(model.enlargement))
         self._last_steps = np.full(count, np.inf)
+        own_first_steps = self._first_steps
         if min_size is not None:
             self._first_steps = np.rint(per_octave * np.log2(min_size / heights))
+        if model.size_prior:
+            self._last_steps = own_first_steps + len(model.size_prior) - 1
+            is_beyond = self._first_steps > self._last_steps
+            self._last_steps += is_beyond * (self._first_steps - own_first_steps)
+        self._size_prior = model.size_prior if min_size is None and max_size is None else ()
         if max_size is not None:
             self._last_steps = np.rint(per_octave * np.log2(max_size / heights))
         unused = self._first_steps > self._last_steps
@@ -175,13 +181,16 @@ class Scanner:
         per_octave = self.model.levels_per_octave
         bounds = self._bounds(plan.shapes[levels[:, 0]], plan.shapes[levels[:, 1]])
         bounds[(steps < self._first_steps[:, None]) | (steps > self._last_steps[:, None])] = 0
+        offsets = self._offsets.take(steps >= self._finest_native + per_octave, axis=1)
+        if self._size_prior and len(steps):
+            offsets += np.take(self._size_prior, steps - int(self._first_steps.min()), mode="clip")
         return Scan(
             steps=steps,
             cell_pixels=self.model.cell_size * 2 ** (steps / per_octave),
             root_levels=levels[:, 0].copy(),
             part_levels=levels[:, 1].copy(),
             bounds=bounds,
-            offsets=self._offsets.take(steps >= self._finest_native + per_octave, axis=1),
+            offsets=offsets,
         )
 
     def _bounds(self, root_shapes: np.ndarray, part_shapes: np.ndarray) -> np.ndarray:
