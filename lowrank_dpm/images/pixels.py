@@ -64,15 +64,17 @@ def searched_pixels(upright: Any) -> np.ndarray:
 
 def detached(upright: Any, info: Mapping[Any, Any]) -> Image.Image:
     """A PIL copy with only that part of the file's `info` which decides how it looks and plays."""
-    copy = _as_pil(upright).copy()
+    copy = upright.copy() if isinstance(upright, Image.Image) else _as_pil(upright)
+    copy = copy.copy() if copy.readonly else copy  # Pillow may share the memory of an array.
     kept: dict[Any, Any] = {key: info[key] for key in (*_PLAYBACK, *_PROFILES) if key in info}
     copy.info = kept | {key: value for key, value in copy.info.items() if key == "transparency"}
     return copy
 
 
 def in_srgb(image: Image.Image) -> Image.Image:
-    """A detached image as RGB, or as RGBA if any of it is transparent."""
-    shown = (plain := _rgb_or_rgba(image)).convert("RGB")
+    """A detached image as RGB, or as RGBA if any of it is transparent. It may be reused."""
+    plain = _rgb_or_rgba(image)
+    shown = plain if plain.mode == "RGB" else plain.convert("RGB")
     # Viewers too ignore a profile that is broken, or is meant for other channels.
     with suppress(ImageCms.PyCMSError, KeyError, OSError, TypeError):
         profile = ImageCms.ImageCmsProfile(io.BytesIO(_icc_profile(image.info)))

@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple, TypeAlias
 
@@ -50,7 +51,11 @@ class FileFrame(Frame):
     its `duration` in milliseconds and the animation's `loop`.
     """
 
-    original: Any = None
+    _source: tuple[Any, dict[Any, Any]]
+
+    @cached_property
+    def original(self) -> Image.Image:
+        return detached(*self._source)
 
 
 def read_image(source: ImageSource, check_size: SizeCheck | None = None) -> np.ndarray:
@@ -118,7 +123,11 @@ def read_frames(path: str | PathLike[str] | Encoded) -> Iterator[FileFrame]:
             upright = decode_upright(image, orientation)
             is_timed = image.format in ("GIF", "PNG", "WEBP", "AVIF")
             frame = FileFrame(searched_pixels(upright), number, time / 1000 if is_timed else None)
-            frame.original = detached(upright, image.info)
+            # Pillow decodes the next frame over this one, so what `pixels` lacks is copied now.
+            if upright is image:
+                is_plain = image.mode == "RGB" and not image.has_transparency_data
+                upright = frame.pixels if is_plain else image.copy()
+            frame._source = upright, dict(image.info)
             yield frame
             time += image.info.get("duration", 0)
 

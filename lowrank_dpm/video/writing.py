@@ -17,7 +17,8 @@ from lowrank_dpm.support.files import atomic_path
 from lowrank_dpm.video.sound import Sound, SoundEncoder
 
 _TICK = Fraction(1, 90_000)
-_QUALITY = {"preset": "veryfast", "crf": "20"}
+_QUALITY = {"preset": "ultrafast", "crf": "22", "x264-params": "cabac=1:deblock=1"}
+"""Any other preset takes longer than the search. These two tools cost little, and save a third."""
 _BT709, _LIMITED_RANGE = 1, 1
 _FRAGMENTS = {
     "movflags": "empty_moov+delay_moov+default_base_moof",
@@ -118,7 +119,7 @@ class _Encoder:
             codec.height, codec.width = pixels.shape[:2]
         elif pixels.shape[:2] != (codec.height, codec.width):
             pixels = np.asarray(ImageOps.pad(Image.fromarray(pixels), (codec.width, codec.height)))
-        frame = self._av.VideoFrame.from_ndarray(pixels, format="rgb24")
+        frame = self._av.VideoFrame.from_numpy_buffer(pixels, format="rgb24")
         frame = self._converter.reformat(
             frame, format=codec.pix_fmt, dst_colorspace="ITU709", dst_color_range="MPEG", threads=1
         )
