@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 from lowrank_dpm.backend import Backend, get_backend
 from lowrank_dpm.boxes import Detections
+from lowrank_dpm.detector.hiding.following import FrameSearch
+from lowrank_dpm.detector.hiding.sizes import Sizes
+from lowrank_dpm.detector.hiding.thorough import CUT_TOWARDS_FLOOR, Detect, ThoroughSearch
 from lowrank_dpm.detector.levels import Levels
 from lowrank_dpm.detector.many import (
     Pending,
@@ -20,16 +24,14 @@ from lowrank_dpm.detector.many import (
     paired_with_frames,
 )
 from lowrank_dpm.detector.monochrome import is_monochrome
-from lowrank_dpm.detector.thorough import CUT_TOWARDS_FLOOR, ThoroughSearch
-from lowrank_dpm.detector.variant import Variant
-from lowrank_dpm.engine import SearchOptions, SearchResult
+from lowrank_dpm.detector.variant import Variant, no_detections
+from lowrank_dpm.engine import SearchOptions
 from lowrank_dpm.engine.geometry import plan_passes
-from lowrank_dpm.images import MAX_PIXELS, Frame, ImageError, ImageSource, as_image
+from lowrank_dpm.images import MAX_PIXELS, Frame, ImageError, ImageSource, as_image, image_size
 from lowrank_dpm.model import Model
 from lowrank_dpm.model.loading import ModelSource, load_models
 from lowrank_dpm.model.model_set import with_labels
 from lowrank_dpm.parallel.executors import map_shared
-from lowrank_dpm.selection import BoxSelector
 from lowrank_dpm.support.arrays import Array, to_host
 from lowrank_dpm.support.checks import check_number
 from lowrank_dpm.support.errors import InputError, MissingExtraError
@@ -144,6 +146,7 @@ class Detector:
         It also finds objects that the frame cuts, and those of an image that lies on its side or
         upside down. Unless this one has a `threshold`, that lies halfway from the operating point
         to the floor. Unless it has a `min_size`, objects of half the usual size are found too.
+        Its `detect_frames` searches a video where it changes, and follows what it finds.
         """
         return HidingDetector._of(
             self.models, self._backend, replace(self.options, towards_floor=0.5)
@@ -185,8 +188,7 @@ class Detector:
             if on_error is None:
                 raise result
             on_error(result)
-            nothing = [None] * len(self.models)
-            return BoxSelector(self._backend, self.models)(SearchResult((1, 1), [], nothing))
+            return no_detections(self._backend, self.models)
 
         if executor is None:
             results = self._detect_here(images)
@@ -287,20 +289,32 @@ class HidingDetector(Detector):
             lowest = options
         self._close = _ViewDetector._of(finer, backend, lowest)
         self.searches = self._close.searches
+        self._sizes = Sizes(self._close.limited, finer, options)
         self._search = ThoroughSearch(super().detect, self._close.detect, models, options, backend)
         self.options, self._enlargement, self._in_batches = options, self._close._enlargement, False
 
     def detect(self, image: ImageSource) -> Detections:
-        return self._search(to_host(self._read(image)))[0]
+        return self._search(to_host(self._read(image)))
 
     def detect_frames(
         self, frames: Iterable[Frame], *, executor: Executor | None = None, at_once: bool = False
     ) -> Iterator[tuple[Frame, Detections]]:
         if executor is not None and not at_once:
             return super().detect_frames(frames, executor=executor)
-        threads = 1 if at_once else self._usual.engine.threads
-        many = partial(on_threads, threads=threads, enlargement=self._enlargement)
-        return self._search.in_frames(frames, self._read, many)
+        return self._following(frames, at_once)
+
+    def _following(
+        self, frames: Iterable[Frame], at_once: bool
+    ) -> Iterator[tuple[Frame, Detections]]:
+        def size_if_timed(frame: Frame) -> tuple[int, int] | None:
+            return None if frame.time is None else image_size(frame.pixels)
+
+        for size, run in groupby(frames, size_if_timed):
+            if size is None:  # Pages have nothing to do with each other.
+                yield from super().detect_frames(run, at_once=at_once)
+            else:
+                self._check_size("the image", *size)
+                yield from FrameSearch(self._search, self._sizes, self._backend, size)(run, at_once)
 
     def pyramid(self, image: ImageSource) -> Levels:
         return self._close.pyramid(self._read(image))
@@ -316,6 +330,9 @@ class _ViewDetector(Detector):
     def _read(self, image: ImageSource) -> Array:
         """A view is made from an image that has been checked."""
         return image
+
+    def limited(self, min_size: float | None, max_size: float) -> Detect:
+        return self._with(min_size=min_size, max_size=max_size).detect
 
 
 def hog(image: ImageSource, cell_size: int = 8, backend: str | Backend = "numpy") -> Array:

@@ -9,9 +9,10 @@ import numpy as np
 from lowrank_dpm.backend import Backend
 from lowrank_dpm.boxes import Detections
 from lowrank_dpm.detector.shrinking import ShrinkingEngine, halvings_for
-from lowrank_dpm.engine import SearchOptions
+from lowrank_dpm.engine import SearchOptions, SearchResult
 from lowrank_dpm.model import Model
 from lowrank_dpm.scores import probabilities
+from lowrank_dpm.selection import BoxSelector
 from lowrank_dpm.stages import STAGES
 from lowrank_dpm.support.arrays import Array
 
@@ -78,3 +79,7 @@ class Variant:
         for stage in reversed(self._stages):
             lowest = stage.lowest_score(index, lowest) if index in stage.records else lowest
         return max(lowest, model.floor)
+
+
+def no_detections(backend: Backend, models: Sequence[Model]) -> Detections:
+    return BoxSelector(backend, models)(SearchResult((1, 1), [], [None] * len(models)))
