@@ -27,9 +27,9 @@ from lowrank_dpm_numpy.features.layout import PROJECTED_MARGIN, TILE_COLUMNS, TI
 from lowrank_dpm_numpy.memory import aligned
 
 _BYTES = 4 * LANES
-_DEVIATIONS = 3
+_DEVIATIONS = 4
 """Rounding errors add up like a random walk. The margin is this many times the length that it has
-if every step is as long as can be, which is over seven times the length that it has in images."""
+if every step is as long as can be, which in images is over seven standard deviations."""
 
 _Row = tuple[Vector, Vector, Vector]
 _upper = shuffler(lambda _: (0, 1, 2))
