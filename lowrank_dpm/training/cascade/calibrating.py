@@ -166,7 +166,7 @@ def with_thresholds(
     scores = np.concatenate([pair.traces.scores for pair in pairs])
     own = settings._replace(budget_share=coarse_to_fine_share)
     plan = plan_refinement(scores, len(builder.images), own)
-    tables = (thresholds_by_score(pair.traces, own, plan.scores) for pair in pairs)
+    tables = (thresholds_by_score(pair.traces, own, plan.scores, len(pairs) == 1) for pair in pairs)
     cascades = [
         each.with_thresholds_by_score(**own) for each, own in zip(cascades, tables, strict=True)
     ]

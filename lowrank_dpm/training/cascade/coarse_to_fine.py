@@ -32,6 +32,9 @@ the score, if there are so many."""
 _BY_KIND_OF_STAGE = 0.5, 0.3, 0.2
 """The shares of that for the low-rank root, the next stages and the full parts. A miss at the root
 saves the most time."""
+_LONE_PAIR_SLACK = 0.1
+"""The first round of a model with one mirror pair is so much more lenient. Its cascade takes little
+time beside the pyramid, and no other pair can find what it misses."""
 
 
 def plan_refinement(scores: np.ndarray, images: int, settings: ThresholdSettings) -> CoarseToFine:
@@ -44,7 +47,7 @@ def plan_refinement(scores: np.ndarray, images: int, settings: ThresholdSettings
 
 
 def thresholds_by_score(
-    traces: Traces, settings: ThresholdSettings, scores: tuple[float, ...]
+    traces: Traces, settings: ThresholdSettings, scores: tuple[float, ...], is_alone: bool
 ) -> dict[str, np.ndarray]:
     """The two rounds' tables (scores, stages, rules), which never fall as the score rises."""
     raised = [
@@ -56,7 +59,7 @@ def thresholds_by_score(
         for score in scores
     ]
     tables = {
-        "for_seeds": [_first_round(traces, each) for each in raised],
+        "for_seeds": [_first_round(traces, each) - is_alone * _LONE_PAIR_SLACK for each in raised],
         "by_score": [thresholds_of(Search.COARSE_TO_FINE, traces, each) for each in raised],
     }
     return {name: np.maximum.accumulate(rows) for name, rows in tables.items()}
