@@ -50,8 +50,11 @@ from lowrank_dpm_numpy.search.correlation import correlate_at, correlate_tile, f
 _ESTIMATED, _EXACT = 1, 3
 """The flags of a position whose response is known."""
 _IN_A_TILE = _ESTIMATED if HAS_BYTE_QUADS else _EXACT
-_CROWDED, _FAR = 2, 2**30
+_SHARING = 2
+"""Rounding a level pays only where each cell lies under so many roots."""
+_ALL_CELLS = Rectangle(-(2**30), 2**30, -(2**30), 2**30)
 _ROW_OF_TILE = 0x010101
+"""The lowest bit of three flags in a word."""
 _LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
@@ -114,15 +117,12 @@ def score_full_roots(
     terms: Pointer,
 ) -> None:
     (height, width, _), bias = filters.root.shape, address(filters.on_padding)[0]
-    level, root = (
-        feature_grid(levels.features, stored),
-        filter_grid(address(filters.root), height, width),
-    )
+    level = feature_grid(levels.features, stored)
+    root = filter_grid(address(filters.root), height, width)
     rounded, margin = rounded_grid(levels, stored), address(filters.rounded_root.margins)[0]
-    # Rounding pays only where survivors share their cells.
-    estimates = HAS_BYTE_QUADS and count * height * width > _CROWDED * level.rows * level.columns
+    estimates = HAS_BYTE_QUADS and count * height * width > _SHARING * level.rows * level.columns
     if estimates:
-        round_cells(levels, stored, Rectangle(-_FAR, _FAR, -_FAR, _FAR))
+        round_cells(levels, stored, _ALL_CELLS)
     for index in range(count):
         survivor = survivors + index * SURVIVOR
         y, x, slot = survivor[ROW], survivor[COLUMN], survivor[SLOT]
@@ -210,9 +210,9 @@ def place_full_part(
 ) -> None:
     """Note by slot each survivor's term, and the row and column of its best placement.
 
-    A window of a level is taken to have padding all round:
-    where that is not the level's edge, no part can get so far. Tiles start at each survivor's own
-    corner, so the usual 9 x 9 placements waste none; responses that are known are flagged.
+    A window of a level is taken to have padding all round: where that is not the level's edge, no
+    part can get so far. Tiles start at each survivor's own corner, so the usual 9 x 9 placements
+    waste none; responses that are known are flagged.
     """
     level, (_, height, width, _) = feature_grid(levels.features, stored), filters.parts.shape
     weights = filter_grid(address(filters.parts) + part * height * width * CHANNELS, height, width)

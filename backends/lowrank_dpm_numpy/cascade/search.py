@@ -82,10 +82,8 @@ class TunedCascadeSearch:
         packed, maps = Packed([filters]), score_maps(scan)[component]
         maps[:, _OFFSET], maps[:, _LISTED] = 0, np.bincount(at.scales, minlength=len(maps))
         maps = maps[maps[:, _LISTED] > 0]
-        job, listed = (
-            np.array([Job(0, 1, 0, len(maps), 0, 0)]),
-            np.array(at[1:], np.int32).T.ravel(),
-        )
+        job = np.array([Job(0, 1, 0, len(maps), 0, 0)])
+        listed = np.array(at[1:], np.int32).T.ravel()
         jobs = Jobs(packed, (1, len(filters.order)), pyramid.table, job, maps, listed)
         tables = jobs.trace(pyramid, self.basis, PLACEMENTS * (1 + len(filters.order)) * slots)
         by_slot = tables.reshape(PLACEMENTS, -1, slots).transpose(2, 0, 1)
@@ -110,12 +108,12 @@ class Cascades:
         self._packed = packed or Packed([own for search in searches for own in search.filters])
         self._parts = [search.model.most_parts for search in searches]
         self.firsts = np.cumsum([0, *sizes])
-        keys = [search.basis.tobytes() for search in searches]
-        self._by_basis = [
-            (search.basis, np.where(is_own, thresholds, np.nan).astype(np.float32).repeat(sizes))
-            for key, search in dict(zip(keys, searches, strict=True)).items()
-            for is_own in [[other == key for other in keys]]
-        ]
+        by_basis = {search.basis.tobytes(): search.basis for search in searches}
+        self._by_basis = []
+        for basis in by_basis.values():
+            is_own = [np.array_equal(search.basis, basis) for search in searches]
+            own = np.where(is_own, thresholds, np.nan).astype(np.float32)
+            self._by_basis.append((basis, own.repeat(sizes)))
 
     def jobs(self, scans: Sequence[Scan], levels: np.ndarray, threads: int) -> Jobs:
         """Those that try every hypothesis of each model's scan."""
