@@ -35,7 +35,8 @@ def face(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
     faces = with_poses(*voc_faces(folders.voc, folders.faces, held_out=False), fddb)
     scenery = [sample.only("face") for sample in voc if "person" not in sample.labels]
     source = f"{fddb.source}; {voc.source}, with faces labelled by YuNet"
-    return faces + scenery, source, {"window_cells": 49, "tilt": 30, "c": 0.002, "colour": False}
+    settings = {"window_cells": 49, "tilt": 30, "c": 0.002, "colour": False, "grey": False}
+    return faces + scenery, source, settings
 
 
 def pedestrian(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:

@@ -9,6 +9,7 @@ from lowrank_dpm.engine.features.hog import grid_side
 from lowrank_dpm.engine.geometry import PyramidPlan
 from lowrank_dpm.model import CHANNELS, Features
 from lowrank_dpm.support.arrays import Array
+from lowrank_dpm_numpy.compiler.jit import kernel
 from lowrank_dpm_numpy.engine import NumpyEngine
 from lowrank_dpm_numpy.features.halving import halved
 from lowrank_dpm_numpy.features.pyramid import PackedPyramid, contiguous
@@ -21,6 +22,8 @@ from lowrank_dpm_numpy.selection.selector import TunedBoxSelector
 
 class NumpyBackend(Backend):
     engine, box_maker, box_selector = NumpyEngine, TunedBoxMaker, TunedBoxSelector
+    kernel = staticmethod(kernel)
+    """Training's own loops are compiled and cached as these kernels are."""
 
     def __init__(self) -> None:
         super().__init__(np)

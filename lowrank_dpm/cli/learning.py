@@ -50,8 +50,12 @@ def train(
         bool | None, typer.Option(help="Whether to use colour. Default: as the data shows.")
     ] = None,
     grey: Annotated[
-        bool, typer.Option("--grey", help="Give a colour model further weights for grey images.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            help="Learn a colour model a second time for grey images, or do nothing for them. "
+            "Default: adapt it to them."
+        ),
+    ] = None,
     turns: Annotated[
         bool | None,
         typer.Option(help="Whether objects may lie any way up. Default: as the data shows."),

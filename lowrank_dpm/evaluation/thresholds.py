@@ -16,8 +16,10 @@ _BLUR = 0.12
 objects, the best threshold would otherwise be decided by one or two."""
 _AS_GOOD = 0.3
 """Thresholds are as good as the best if they cost less than one more mistake would."""
-_PULL_TO_ZERO = 1.0
-"""What a unit of distance from the SVM's own threshold costs. Only a handful of objects feel it."""
+USUAL_THRESHOLD = -0.55
+"""About the best for a model of a few images, whose new objects fall far short of the margin."""
+_PULL, _FEW_OBJECTS = 8.0, 6
+"""What a unit of distance from that costs with so few objects. More objects weaken it."""
 _COMMON_OBJECTS = 25
 """What the other labels say about a label's threshold weighs as much as so many of its objects."""
 
@@ -53,14 +55,14 @@ def choose_thresholds(curves: Sequence[Curve]) -> list[float | None]:
     f1 = {curve: _blurred_f1(curve) for curve in found}
     others = _COMMON_OBJECTS * min(len(found) - 1, 1) * np.mean(list(f1.values()), axis=0)
     return [
-        _middle_of_best(curve.objects * f1[curve] + others) if curve in f1 else None
+        _middle_of_best(curve.objects * f1[curve] + others, curve.objects) if curve in f1 else None
         for curve in curves
     ]
 
 
-def _middle_of_best(merits: np.ndarray) -> float:
+def _middle_of_best(merits: np.ndarray, objects: int) -> float:
     """Merits count objects. Where they leave a wide choice, the middle is the safest."""
-    merits = merits - _PULL_TO_ZERO * np.abs(_TRIED)
+    merits = merits - _PULL * min(_FEW_OBJECTS / objects, 1) * np.abs(_TRIED - USUAL_THRESHOLD)
     return float(_TRIED[merits >= merits.max() - _AS_GOOD].mean())
 
 

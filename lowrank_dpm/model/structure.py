@@ -116,7 +116,7 @@ class GreyWeights(_RecordsOfWeights):
 class Model(_AllRecords):
     """An immutable detector of one class. `dataclasses.replace` makes a changed copy.
 
-    Each stage in `lowrank_dpm.stages` adds a field for its record, such as the last three here.
+    Each stage in `lowrank_dpm.stages` adds a field for its record, such as the last four here.
 
     Attributes:
         label: The class name.
@@ -143,6 +143,7 @@ class Model(_AllRecords):
             the features of a crop around the box, and then a constant.
         rivals: The labels that never cover the same object as this one. In one detector, a box is
             dropped if a rival scores higher on it, and over the rival's operating point.
+        rescorer: How a box's size and its rank in the image lower its score, or None.
         context: How the other labels' detections and a box's place change its score, or None.
     """
 

@@ -12,6 +12,7 @@ from lowrank_dpm.stages.base import Stage
 from lowrank_dpm.support.arrays import Array
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.frozen import Frozen
+from lowrank_dpm.support.regression import logistic_regression
 
 if TYPE_CHECKING:
     from lowrank_dpm.backend import Backend
@@ -131,25 +132,15 @@ def context_inputs(
 def _fit_label(
     own: "HeldOut", blank: Context, evidence: dict[int, list[float]]
 ) -> tuple[Context, "HeldOut"]:
-    inputs, rows = {}, []
-    for image, around in evidence.items():
-        (boxes, scores), (counts, hits) = own.found[image], own.hits(image)
-        inputs[image] = context_inputs(around, boxes, own.data[image].image_size[::-1])
-        columns = np.full(len(scores), image), scores, inputs[image], hits
-        rows.append([column[counts] for column in columns])
-    owners, *judged = map(np.concatenate, zip(*rows, strict=True))
+    inputs = {
+        image: context_inputs(around, own.found[image].boxes, own.data[image].image_size[::-1])
+        for image, around in evidence.items()
+    }
 
-    def fitted_without(fold: Sequence[int]) -> Context:
-        scores, seen, hits = (column[~np.isin(owners, fold)] for column in judged)
+    def fitted(scores: np.ndarray, seen: np.ndarray, hits: np.ndarray) -> Context:
         return replace(blank, weights=_weights(scores, seen, hits, own.model.operating_point))
 
-    found = dict(own.found)
-    for fold in own.folds:
-        context = fitted_without(fold)
-        for image in inputs.keys() & fold:
-            scores = context.rescored(found[image].scores, inputs[image])
-            found[image] = found[image]._replace(scores=scores).where(np.argsort(-scores))
-    return fitted_without([]), own.with_found(found)
+    return own.rescored_by_folds(inputs, fitted)
 
 
 def _weights(
@@ -158,24 +149,8 @@ def _weights(
     """Gains after which a detection at the threshold is as likely to be right as it was before."""
     heights = np.maximum(scores - BACKGROUND_SCORE, _LEAST_HEIGHT)
     columns = np.column_stack([np.log(heights / (threshold - BACKGROUND_SCORE)), inputs])
-    slope, *weights = _logistic_regression(columns, hits)
-    _, plain_log_odds = _logistic_regression(columns[:, [0, -1]], hits)
+    slope, *weights = logistic_regression(columns, hits)
+    _, plain_log_odds = logistic_regression(columns[:, [0, -1]], hits)
     weights[-1] -= plain_log_odds
     # Where higher scores are hardly likelier to be right, there is nothing to adjust.
     return np.array(weights) / slope if slope > 1 else np.zeros(len(weights))
-
-
-def _logistic_regression(columns: np.ndarray, hits: np.ndarray) -> np.ndarray:
-    """The weights of the first column and of the last, a constant, are nearly free."""
-    # Every detector imports this module, and SciPy would double the time that it takes to start.
-    from scipy.optimize import minimize
-    from scipy.special import expit
-
-    penalties = np.array([0.01, *[1] * (columns.shape[1] - 2), 0.01])
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        odds, pull = np.vecdot(columns, weights), penalties * weights
-        value = np.logaddexp(0, odds).sum() - odds[hits].sum() + weights @ pull / 2
-        return value, np.einsum("ni,n->i", columns, expit(odds) - hits) + pull
-
-    return minimize(loss, np.zeros(len(penalties)), jac=True, method="BFGS").x

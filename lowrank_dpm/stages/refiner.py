@@ -36,7 +36,7 @@ _MARGIN = 0.23
 _LONGEST_MOVE = 0.3
 _CROPS_AT_ONCE = 2048
 
-_EXAMPLES, _MOST_PER_OBJECT = 3000, 40
+_EXAMPLES, _MOST_PER_OBJECT = 3000, 12
 _SPREADS = (0.04, 0.1, 0.18)
 """Examples are objects' boxes with their sides moved by about these shares."""
 _LEAST_OVERLAP = 0.35

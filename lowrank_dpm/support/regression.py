@@ -1,4 +1,4 @@
-"""Ridge regression."""
+"""Ridge regression and logistic regression."""
 
 import numpy as np
 
@@ -15,3 +15,19 @@ def ridge(features: np.ndarray, targets: np.ndarray, penalty: float) -> np.ndarr
     if is_tall:
         return np.linalg.solve(products, features.T @ targets).astype(np.float32)
     return (features.T @ np.linalg.solve(products, targets)).astype(np.float32)
+
+
+def logistic_regression(columns: np.ndarray, hits: np.ndarray) -> np.ndarray:
+    """The weights of the first column and of the last, a constant, are nearly free."""
+    # Every detector imports this module, and SciPy would double the time that it takes to start.
+    from scipy.optimize import minimize
+    from scipy.special import expit
+
+    penalties = np.array([0.01, *[1] * (columns.shape[1] - 2), 0.01])
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        odds, pull = np.vecdot(columns, weights), penalties * weights
+        value = np.logaddexp(0, odds).sum() - odds[hits].sum() + weights @ pull / 2
+        return value, np.einsum("ni,n->i", columns, expit(odds) - hits) + pull
+
+    return minimize(loss, np.zeros(len(penalties)), jac=True, method="BFGS").x

@@ -2,25 +2,28 @@
 
 import logging
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
+
+import numpy as np
 
 from lowrank_dpm import __version__
 from lowrank_dpm.model import Features
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.training.data.folds import choose_folds
+from lowrank_dpm.training.data.grey import GreySample
 from lowrank_dpm.training.held_out.detecting import detect_held_out
 from lowrank_dpm.training.held_out.results import HeldOut
 from lowrank_dpm.training.held_out.tuning import tune_boxes
 from lowrank_dpm.training.svm.box_predictor import fit_box_predictors
-from lowrank_dpm.training.svm.checkpoint import Checkpoint
+from lowrank_dpm.training.svm.checkpoint import Checkpoint, TrainingState
 from lowrank_dpm.training.svm.label_run import LabelRun
 from lowrank_dpm.training.svm.problem import TrainingProblem
 from lowrank_dpm.training.svm.rounds import learn
 from lowrank_dpm.training.workers import Workers
 
 _LABELS_AT_ONCE = 7
+_HELD_OUT_IN_GREY = 30
 
 Folder = str | PathLike[str] | None
 
@@ -32,22 +35,32 @@ def give_up(label: str, cause: object) -> None:
 
 
 def learn_labels(
-    problems: Sequence[TrainingProblem], grey: Collection[str], folder: Folder, workers: Workers
+    problems: Sequence[TrainingProblem],
+    grey: Collection[str] | None,
+    folder: Folder,
+    workers: Workers,
 ) -> tuple[list[HeldOut], dict[str, HeldOut]]:
-    """The labels that can be learned, and the variants without colour of those in `grey`."""
+    """The labels that can be learned, and the variants of colour models for grey images.
+
+    Those of the labels in `grey` are learned from nothing. If it is None, each label's is adapted
+    from its weights, which takes far less time.
+    """
     folds = choose_folds(list(problems[0].training_set.data), problems[0].random(4))
     count, failures = math.ceil(len(problems) / _LABELS_AT_ONCE), dict[str, InputError]()
     learned, for_grey = dict[str, HeldOut](), {}
     for number in range(count):
         own = workers.naming(f"labels, group {number + 1} of {count}") if count > 1 else workers
-        group = _learn_group(problems[number::count], folds, folder, own, failures)
-        learned |= {each.label: tune_boxes(each) for each in group}
-        colourless = [
-            replace(each.problem, features=Features.HOG)
-            for each in group
-            if each.model.colour and each.label in grey
-        ]
-        for each in _learn_group(colourless, folds, folder, workers.naming("grey images"), {}):
+        runs = _learn_group(dict.fromkeys(problems[number::count]), folder, own, failures)
+        learned |= {each.label: tune_boxes(each) for each in _measured(runs, folds, own)}
+        starts = {
+            run.problem.for_grey(): run.state.without_colour() if grey is None else None
+            for run in runs
+            if run.problem.features is Features.COLOUR
+            and (grey is None or run.problem.label in grey)
+        }
+        del runs  # Their examples are most of the memory.
+        own, tried = workers.naming("grey images"), _fewer(folds) if grey is None else folds
+        for each in _measured(_learn_group(starts, folder, own, {}), tried, own):
             for_grey[each.label] = tune_boxes(each, variant_of=learned[each.label].model)
     if len(failures) == len(problems):
         raise failures[problems[0].label]
@@ -57,23 +70,34 @@ def learn_labels(
 
 
 def _learn_group(
-    problems: Sequence[TrainingProblem],
-    folds: Sequence[list[int]],
+    starts: Mapping[TrainingProblem, TrainingState | None],
     folder: Folder,
     workers: Workers,
     failures: dict[str, InputError],
-) -> list[HeldOut]:
+) -> list[LabelRun]:
     """The labels that were learned. Why any other was not is added to `failures`."""
     runs = []
-    for problem in problems:
+    for problem, start in starts.items():
         chosen = problem.label, bool(problem.features), problem.turns
-        identity = __version__, problem.training_set.digest, problem.settings, chosen
+        is_copy = isinstance(problem.training_set.data[0], GreySample)
+        identity = __version__, problem.training_set.digest, problem.settings, chosen, is_copy
+        checkpoint = Checkpoint(None if start else folder, identity)  # Adapting is one round.
         try:
-            runs.append(LabelRun(problem, Checkpoint(folder, identity), workers))
+            runs.append(LabelRun(problem, checkpoint, workers, start))
         except InputError as error:
             failures[problem.label] = error
     failures |= learn(runs, workers, "Training") if runs else {}
-    runs = [run for run in runs if run.problem.label not in failures]
+    return [run for run in runs if run.problem.label not in failures]
+
+
+def _measured(
+    runs: Sequence[LabelRun], folds: Sequence[list[int]], workers: Workers
+) -> list[HeldOut]:
     for run in runs:
         fit_box_predictors(run.problem, run.state.learners, workers)
     return detect_held_out(runs, folds, workers) if runs else []
+
+
+def _fewer(folds: Sequence[list[int]]) -> Sequence[list[int]]:
+    """As many as set the threshold of an adapted variant well enough."""
+    return folds[: np.searchsorted(np.cumsum(list(map(len, folds))), _HELD_OUT_IN_GREY) + 1]

@@ -26,6 +26,7 @@ class TrainingSettings:
     turns: bool | None = None
     levels_per_octave: int = 10
     window_cells: int | None = None
+    serves_grey: bool = True
 
     def __post_init__(self) -> None:
         limits = {

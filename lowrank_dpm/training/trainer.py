@@ -13,8 +13,10 @@ from lowrank_dpm.model import Model, ModelSet
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.words import counted
 from lowrank_dpm.training.cascade.calibrating import calibrate_models
+from lowrank_dpm.training.cascade.images import MOST_IMAGES
 from lowrank_dpm.training.cascade.settings import CalibrationSettings
 from lowrank_dpm.training.data.labels import DataSource, Labels, choose_labels, joined
+from lowrank_dpm.training.data.layout import MANY_IMAGES
 from lowrank_dpm.training.data.objects import ReadableImages, TrainingSet, read_images
 from lowrank_dpm.training.from_examples import Choices, learn_from_examples
 from lowrank_dpm.training.held_out.trials import run_trials
@@ -26,6 +28,7 @@ from lowrank_dpm.training.workers import Workers
 
 MOST_LABELS = 100
 """So many always fit in a model file, whatever the settings."""
+_FEWEST_TO_CALIBRATE = 16
 
 logger = logging.getLogger("lowrank_dpm")
 
@@ -59,7 +62,7 @@ def train_many(
     mirror: bool = True,
     tilt: float = 0.0,
     colour: bool | None = None,
-    grey: bool | Collection[str] = False,
+    grey: bool | Collection[str] | None = None,
     turns: bool | None = None,
     seed: int = 0,
     cache_mb: float = 512,
@@ -95,8 +98,9 @@ def train_many(
             from rotated copies. Meant for roundish objects such as faces.
         colour: Whether the features have colour. None: unless the images are grey, or a trial on
             held-out images shows that colour misleads.
-        grey: Whether a colour model gets further weights, which a detector uses on grey images; or
-            a list of the labels that do. Such a label is learned twice, with colour and without.
+        grey: How grey and tinted images are served. None: a colour model's weights are adapted to
+            them, and any other model learns from some grey copies. True, or a list of labels: a
+            colour model is learned a second time for them, which is slower. False: not at all.
         turns: Whether an object on its side or upside down is an object too. None: if held-out
             objects look as good when they are turned.
         seed: The same data, settings and seed give the same model on one kind of processor,
@@ -124,7 +128,18 @@ def train_many(
     parts = DEFAULT_PARTS if parts is None else parts
     levels = 10 if levels_per_octave is None else levels_per_octave
     settings = TrainingSettings(
-        components, parts, c, mirror, tilt, seed, cache_mb, colour, turns, levels, window_cells
+        components,
+        parts,
+        c,
+        mirror,
+        tilt,
+        seed,
+        cache_mb,
+        colour,
+        turns,
+        levels,
+        window_cells,
+        grey is not False,
     )
     workers = Workers.checked(backend, threads, executor, progress)
     dataset, names = choose_labels(joined(data), labels)
@@ -134,7 +149,7 @@ def train_many(
             "file; choose or merge some"
         )
     with_grey = _with_grey(grey, names)
-    images = read_images(dataset, workers)
+    images = read_images(dataset, workers, settings.cache_mb * 2**20)
     if partly_labelled:
         return learn_from_examples(images.data, names, Choices(colour, turns, mirror), workers)
     training_sets = _usable_sets(images, names)
@@ -145,12 +160,21 @@ def train_many(
     ]
     models = tune_scores(*learn_labels(problems, with_grey, checkpoint, workers))
     for model in models:
-        if model.colour and model.label in with_grey and model.grey is None:
+        if (
+            model.colour
+            and model.label in (names if with_grey is None else with_grey)
+            and model.grey is None
+        ):
             logger.warning("%r was not learned for grey images: it needs its colour", model.label)
     if cascade:
         labels = [model.label for model in models]
         done = calibrate_models(
-            models, images.data, labels, CalibrationSettings(seed=seed), workers
+            models,
+            images.data,
+            labels,
+            CalibrationSettings(seed=seed),
+            workers,
+            _calibration_images(len(images.data)),
         )
         models = [each.model for each in done]
     return ModelSet(tuple(models))
@@ -174,7 +198,16 @@ def _usable_sets(images: ReadableImages, labels: Sequence[str]) -> list[Training
     return [each for each, count in zip(sets, counts, strict=True) if count >= fewest]
 
 
-def _with_grey(grey: bool | Collection[str], labels: Sequence[str]) -> Collection[str]:
+def _calibration_images(images: int) -> int:
+    """More would make the cascades prune a little more, and take longer than the training did."""
+    return MOST_IMAGES if images >= MANY_IMAGES else max(images // 6, _FEWEST_TO_CALIBRATE)
+
+
+def _with_grey(
+    grey: bool | Collection[str] | None, labels: Sequence[str]
+) -> Collection[str] | None:
+    if grey is None:
+        return None
     if not isinstance(grey, Collection):
         return labels if grey else ()
     chosen = [grey] if isinstance(grey, str) else grey

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from lowrank_dpm.backend import Backend, get_backend
 from lowrank_dpm.detector import Detector
@@ -22,6 +22,11 @@ Result = TypeVar("Result")
 def crop_backend() -> Backend:
     """Crops of objects are small and all differ in size, which suits no accelerator."""
     return get_backend("numpy")
+
+
+def cpu_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a loop that allocates nothing, and keep it for later runs. Sums may be reordered."""
+    return cast(Any, crop_backend()).kernel(function, fastmath={"reassoc", "contract"})
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from lowrank_dpm.backend import Backend
 from lowrank_dpm.boxes import clip, coverage, iou
@@ -152,8 +153,8 @@ def test_box_regression_sees_what_the_predictor_is_given(favoured, monkeypatch):
         "search",
         lambda *given: (found := both(*given)).where(found.components == favoured),
     )
-    rule, job = latent.MatchCriteria(search), (IMAGE, one_copy(box))
-    (match,), ((_, row),) = latent.best_matches(rule, *job), _observations(rule, job)
+    rule, job = latent.MatchCriteria(search), (Sample.of(IMAGE, "", []), one_copy(box))
+    (match,), ((_, row),) = latent.best_matches(rule, IMAGE, job[1]), _observations(rule, job)
     clipped = clip(search.boxes.windows(*match.found[:4]), match.crop.shape)[0]
     predicted = search.boxes(match.found, match.crop.shape)[0][0]
     errors = (match.box - predicted) / np.tile(clipped[0, 2:] - clipped[0, :2] - 1, 2)
@@ -241,3 +242,17 @@ def test_parts_go_where_the_root_has_positive_weight():
     component = with_parts(replace(blank_component((6, 9)), root=root), 2)
     assert sorted(component.anchors.tolist()) == [[0, 0], [6, 12]]
     assert with_parts(blank_component((1, 64)), 1).anchors[0, 0] == -2
+
+
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("zoom", [(1, 1), (1.7, 0.6), (0.2, 0.3), (0.05, 0.4)])
+def test_a_crop_of_a_turned_image_shows_the_right_places(turns, zoom):
+    rows, columns = np.mgrid[:200, :250]
+    image = np.dstack([columns, rows, 255 - rows]).astype(np.uint8)
+    box = np.array([40.0, 50, 160, 170])
+    crop, inner = cut_out(image, box, np.zeros(2), turns=turns, zoom=zoom, gains=(1, 1, 0.5))
+    y, x = np.indices(crop.shape[:2]) + 0.5
+    at = (y - inner[1]) / zoom[1] + box[1] - 0.5, (x - inner[0]) / zoom[0] + box[0] - 0.5
+    planes = np.rot90(image, turns).transpose(2, 0, 1) * np.reshape((1, 1, 0.5), (3, 1, 1))
+    expected = np.dstack([ndimage.map_coordinates(each, at, order=1) for each in planes])
+    np.testing.assert_allclose(crop[1:-1, 1:-1], expected[1:-1, 1:-1], atol=1.6)

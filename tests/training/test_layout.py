@@ -14,7 +14,7 @@ from lowrank_dpm.training.data.layout import (
 )
 from lowrank_dpm.training.data.objects import Objects
 from lowrank_dpm.training.settings import TrainingSettings
-from lowrank_dpm.training.svm.schedule import plan_rounds
+from lowrank_dpm.training.svm.schedule import ALL, plan_rounds
 
 
 def objects_of(sizes, poses=""):
@@ -90,4 +90,4 @@ def test_a_sample_of_copies_repeats_no_object_before_it_has_them_all(most, mirro
 def test_the_last_rounds_see_every_image_and_copy(images, thorough):
     rounds = plan_rounds(images, has_parts=True, thorough=thorough)
     assert sum(sum(each.batches) for each in rounds[-2:]) >= images
-    assert rounds[-1].is_last and rounds[-1].stiffness == 0
+    assert rounds[-1].positives == ALL and rounds[-1].stiffness == 0

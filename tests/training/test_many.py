@@ -14,7 +14,7 @@ from lowrank_dpm.training.cascade import quick
 from lowrank_dpm.training.data.objects import read_images
 from lowrank_dpm.training.held_out.trials import ALL_TURNS, UPRIGHT, run_trials
 from lowrank_dpm.training.settings import TrainingSettings
-from lowrank_dpm.training.svm import problem, rounds
+from lowrank_dpm.training.svm import problem, rounds, schedule
 from lowrank_dpm.training.svm.label_run import LabelRun
 from lowrank_dpm.training.workers import Workers
 from tests.synthetic import in_grey
@@ -70,9 +70,32 @@ def test_grey_images_get_no_colour_and_upright_objects_no_turns():
     assert trials(turned(scenes(16)))[1] == [ALL_TURNS]
 
 
+def with_images(data, change):
+    images = [change(each.image) for each in data]
+    return dpm.Dataset(images, [each.boxes for each in data], "emblem")
+
+
+def in_sepia(image):
+    return (in_grey(image) * (1, 0.8, 0.55)).astype(np.uint8)
+
+
+def test_images_of_one_hue_get_no_colour():
+    assert trials(with_images(scenes(8), in_sepia))[0] is Features.HOG
+
+
+@pytest.mark.parametrize("colour", [True, False])
+def test_by_default_a_model_finds_its_objects_in_grey_and_tinted_images(few_rounds, colour):
+    model = quickly(scenes(8), colour=colour)
+    assert (model.grey is not None) == colour
+    for change in in_grey, in_sepia:
+        report = dpm.evaluate(dpm.Detector(model), with_images(scenes(4, 50), change))
+        assert report.operating_points["emblem"].f1 == 1
+
+
 def test_weights_for_grey_images_are_learned_calibrated_and_resumed(few_rounds, tmp_path):
     settings = QUICKLY | {"colour": True, "checkpoint": tmp_path / "states"}
-    plain = dpm.train_many(twins(6), **settings)
+    plain = dpm.train_many(twins(6), grey=False, **settings)
+    assert plain["red"].grey is None
     models = dpm.train_many(twins(6), grey=["red"], **settings)
     assert models["green"].grey is None and not models["red"].for_grey().colour
     assert_array_equal(models["red"].components[0].root, plain["red"].components[0].root)
@@ -90,7 +113,7 @@ def test_weights_for_grey_images_are_learned_calibrated_and_resumed(few_rounds, 
 
 @pytest.mark.parametrize(
     ("colour", "many", "rounds_and_overlap"),
-    [(False, 3, (13, 0.3)), (False, 4, (10, 0.4)), (True, 3, (10, 0.4))],
+    [(False, 3, (13, 0.3)), (False, 4, (8, 0.4)), (True, 3, (10, 0.4))],
 )
 def test_many_images_without_colour_get_more_rounds_and_no_near_misses(
     monkeypatch, colour, many, rounds_and_overlap
@@ -99,7 +122,8 @@ def test_many_images_without_colour_get_more_rounds_and_no_near_misses(
         raise KeyboardInterrupt(len(planned), quotas[0].overlap)
 
     planned, plan = [], rounds.plan_rounds
-    monkeypatch.setattr(problem, "MANY_IMAGES", many)
+    for module in problem, schedule:
+        monkeypatch.setattr(module, "MANY_IMAGES", many)
     monkeypatch.setattr(rounds, "plan_rounds", lambda *how: planned.extend(plan(*how)) or planned)
     monkeypatch.setattr(rounds, "hard_negatives", first_mining)
     with pytest.raises(KeyboardInterrupt) as stopped:

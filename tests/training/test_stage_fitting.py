@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 import lowrank_dpm as dpm
+from lowrank_dpm.stages import STAGES
 from lowrank_dpm.training.held_out.results import ScoredBoxes
 from lowrank_dpm.training.held_out.tuning import with_stages
 from tests.training.scenes import held_out_of
 
+JOINT = [stage for stage in STAGES if stage.joins_labels]
 BOX = np.array([[5.0, 5, 20, 20]])
 LABELS = ("horse", "rider")
 
@@ -32,14 +34,14 @@ def held_out(images, together):
 
 def test_a_label_learns_from_one_that_comes_with_it():
     horses, riders = held_out(600, together=True)
-    fitted, _ = with_stages([horses, riders], joins_labels=True)
+    fitted, _ = with_stages([horses, riders], JOINT)
     assert fitted.model.context.labels == LABELS and fitted.model.context.weights[1] > 0.5
     assert fitted.ap > horses.ap + 0.05
 
 
 @pytest.mark.parametrize(("images", "together"), [(600, False), (100, True)])
 def test_unrelated_labels_and_small_sets_get_no_context(images, together):
-    fitted = with_stages(held_out(images, together), joins_labels=True)
+    fitted = with_stages(held_out(images, together), JOINT)
     assert [each.model.context for each in fitted] == [None, None]
 
 
@@ -50,7 +52,7 @@ def rivals_of(boxes, labels, found):
     for label, scores in found.items():
         own = ScoredBoxes(np.array(boxes, float), np.array(scores)).where(np.argsort(scores)[::-1])
         before.append(held_out_of(label, data, dict.fromkeys(range(20), own)))
-    return {each.label: each.model.rivals for each in with_stages(before, joins_labels=True)}
+    return {each.label: each.model.rivals for each in with_stages(before, JOINT)}
 
 
 def test_labels_are_rivals_unless_they_share_boxes():

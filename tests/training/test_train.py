@@ -10,6 +10,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import lowrank_dpm as dpm
+from lowrank_dpm.boxes import iou
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.evaluation import Outcome, match_detections
 from lowrank_dpm.model import Features
@@ -170,13 +171,14 @@ def test_tilt_finds_objects_that_lean_either_way(few_rounds, data):
         centre = (x1 + x2) / 2, (y1 + y2) / 2
         leaning = Image.fromarray(image).rotate(degrees, Image.Resampling.BILINEAR, center=centre)
         found = detector.detect(leaning)
-        assert len(found) == 1 and found.components[0] in (2, 3)
+        assert found.components[0] in (2, 3)
+        assert iou(found.boxes[0], np.array([x1, y1, x2, y2])) > 0.5
 
 
 def test_images_are_read_lazily_and_the_cache_keeps_its_limit(few_rounds, tmp_path, monkeypatch):
     paths, boxes = [tmp_path / f"{index}.png" for index in range(60)], []
     for index, path in enumerate(paths):
-        image, own = scene(index, shape=(80, 90))
+        image, own = scene(index, shape=(140, 180))
         Image.fromarray(image).save(path)
         boxes.append(own)
     decoded, most_alive, sizes = [], [], []
@@ -194,17 +196,43 @@ def test_images_are_read_lazily_and_the_cache_keeps_its_limit(few_rounds, tmp_pa
 
     monkeypatch.setattr(Sample, "read", watched_read)
     monkeypatch.setattr(label_run, "optimise", watched_optimise)
-    model = quickly(dpm.Dataset(paths, boxes), parts=8, cache_mb=4)
+    model = quickly(dpm.Dataset(paths, boxes), parts=8, cache_mb=4, grey=False)
     assert len(decoded) > 200 and max(most_alive) == 1
     assert 2 << 20 < max(sizes) <= 4 << 20
     assert average_precision(model, scenes(3, 100)) == 1
+
+
+def test_a_small_set_is_decoded_once_and_learned_as_if_it_were_not(
+    few_rounds, tmp_path, monkeypatch
+):
+    data, paths = scenes(3), [tmp_path / f"{index}.png" for index in range(3)]
+    for sample, path in zip(data, paths, strict=True):
+        Image.fromarray(sample.image).save(path)
+    files = dpm.Dataset(paths, [each.boxes for each in data], "emblem")
+    with ThreadPoolExecutor(1) as executor:
+        expected = file_bytes(quickly(files, executor=executor), tmp_path)
+
+    def remove_files(task, done, total):
+        if task == "Training":
+            for path in paths:
+                path.unlink(missing_ok=True)
+
+    assert file_bytes(quickly(files, progress=remove_files), tmp_path) == expected
 
 
 def test_one_positive_and_no_parts(caplog):
     data = scenes(1)
     model = quickly(data, parts=0)
     assert model.components[0].parts.size == 0 and outcomes(model, data) == (1, 0)
-    assert model.operating_point == 0 and "annotate more images" in caplog.text
+    assert "annotate more images" in caplog.text
+
+
+@pytest.mark.parametrize("images", [1, 2, 3])
+def test_from_very_few_images_the_default_threshold_finds_red_cells(shared, images):
+    data = dpm.load_dataset(shared / "data/small/bccd/train.json")
+    model = dpm.train(data[:images], "RBC", parts=0, cascade=False, threads=1)
+    point = dpm.evaluate(dpm.Detector(model), data[-6:]).operating_points["RBC"]
+    assert point.f1 > max(point.best_f1 - 0.1, 0.4)
 
 
 def test_a_flat_background_leaves_no_hard_negative(few_rounds):

@@ -56,9 +56,9 @@ routine = register_jitable(pipeline_class=_HelperCompiler, **_OPTIONS)
 """Marks a larger helper, which is compiled once and called."""
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that Python calls. It releases the GIL."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Compile a function that Python calls. It releases the GIL. `options` are Numba's."""
+    compiled = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     compiled._cache = _KernelCache(function)
     return compiled
 

@@ -19,7 +19,7 @@ from lowrank_dpm.training.cascade.check import (
     saves_time,
 )
 from lowrank_dpm.training.cascade.coarse_to_fine import plan_refinement, thresholds_by_score
-from lowrank_dpm.training.cascade.images import CalibrationImages, split_images
+from lowrank_dpm.training.cascade.images import MOST_IMAGES, CalibrationImages, split_images
 from lowrank_dpm.training.cascade.low_rank.basis import bases_for, shared_basis
 from lowrank_dpm.training.cascade.settings import (
     DEFAULT_K,
@@ -34,11 +34,14 @@ from lowrank_dpm.training.cascade.thresholds import (
     reference_scores,
     set_thresholds,
 )
+from lowrank_dpm.training.data.grey import in_grey
 from lowrank_dpm.training.workers import Workers
 
 _TRUSTED_PER_IMAGE, _TRUSTED_PER_DETECTION = 15, 10
 """Traces from few scenes, or from ones with nothing like the object, say less than their count."""
 _AMPLE_SAMPLES = 500
+_FEWEST_FOR_ROOTS = 25
+"""From fewer images, a learned root seldom prunes better than the original cut to the rank."""
 _BUDGET_SHARES: dict[str, list[float]] = {"budget": [1, 1 / 4, 1 / 64, 0], "minima": [1, 0]}
 """The budgets to try in turn, until one passes the held-out check. At 0 the papers' cascades prune
 nothing, and there is no coarse-to-fine search."""
@@ -62,21 +65,27 @@ def calibrate_models(
     labels: Sequence[str],
     chosen: CalibrationSettings,
     workers: Workers,
+    most_images: int = MOST_IMAGES,
 ) -> list[Calibration]:
     """Give each model, and its variant for grey images, cascades that protect its operating point.
 
     `labels` are the data's names for the models' objects.
     """
-    splits = [split_images(data, label, np.random.default_rng(chosen.seed)) for label in labels]
+
+    def split_for(label: str, images: Dataset, most: int) -> CalibrationImages:
+        return split_images(images, label, np.random.default_rng(chosen.seed), most)
+
+    splits = [split_for(label, data, most_images) for label in labels]
     done = []
-    for model, split, basis in zip(
-        models, splits, bases_for(models, splits[0].fitted), strict=True
+    for model, label, split, basis in zip(
+        models, labels, splits, bases_for(models, splits[0].fitted), strict=True
     ):
         own = workers.naming(model.label) if len(models) > 1 else workers
         calibrated, speed_ups = calibrate_model(
             replace(model, grey=None), basis, split, chosen, own
         )
         if model.grey is not None:
+            split = split_for(label, in_grey(data), most_images // 2)
             grey = calibrate_model(model.for_grey(), shared_basis(), split, chosen, own).model
             calibrated = replace(calibrated, grey=GreyWeights.of(grey))
         done.append(Calibration(calibrated, speed_ups))
@@ -92,10 +101,14 @@ def calibrate_model(
 ) -> Calibration:
     floor, method = chosen.floor, chosen.method
     builder = CascadeBuilder(model, basis, images.fitted, floor, chosen.seed, workers)
-    pairs = builder.trace(builder.learn_roots(chosen.rank or DEFAULT_RANK, chosen.mu))
+    rank, is_asked = chosen.rank or DEFAULT_RANK, chosen.rank or chosen.mu is not None
+    if is_asked or len(images.fitted) >= _FEWEST_FOR_ROOTS:
+        pairs = builder.trace(builder.learn_roots(rank, chosen.mu))
+    else:
+        pairs = builder.trace(builder.truncated_roots(rank))
 
     tau, k = DEFAULT_TAU if chosen.tau is None else chosen.tau, chosen.k or DEFAULT_K
-    settings = settings_for(builder, pairs, method, tau, k)
+    settings = settings_for(builder, pairs, method, tau, k, images.drawn_from)
     check_held_out = HeldOutCheck(model, images.held_out, floor, workers)
     shares = {search: iter(_BUDGET_SHARES[method]) for search in TOLERATED_LOSS}
     share, failing = dict[str, float](), list(shares)
@@ -141,11 +154,18 @@ def with_quick_cascade(
 
 
 def settings_for(
-    builder: CascadeBuilder, pairs: Sequence[TracedPair], method: str, tau: int, k: int
+    builder: CascadeBuilder,
+    pairs: Sequence[TracedPair],
+    method: str,
+    tau: int,
+    k: int,
+    drawn_from: float = 1,
 ) -> ThresholdSettings:
+    """Images that are one in `drawn_from` of the data get the budget that all of it would."""
     scores, images = np.concatenate([pair.traces.scores for pair in pairs]), len(builder.images)
     detections = int(np.count_nonzero(scores > builder.floor))
     trusted = min(_TRUSTED_PER_IMAGE * images, _TRUSTED_PER_DETECTION * (1 + detections))
+    trusted = round(trusted * drawn_from)
     weak, protected = reference_scores(scores, images, builder.floor, builder.model.operating_point)
     return ThresholdSettings(builder.floor, weak, protected, method, tau, k, trusted)
 

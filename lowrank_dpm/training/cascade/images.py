@@ -31,6 +31,8 @@ class CalibrationImages(NamedTuple):
     fitted: list[Sample]
     held_out: list[Sample]
     source: str
+    drawn_from: float = 1
+    """How many images each of these stands for, of those that a calibration may look at."""
 
 
 def load_images(data: Images) -> Dataset:
@@ -57,18 +59,21 @@ def data_labels(models: Sequence[Model], data: Dataset, label: str | None) -> li
     return [data.resolve_label(models[0].label if label is None and data.labels[1:] else label)]
 
 
-def split_images(data: Dataset, label: str, rng: np.random.Generator) -> CalibrationImages:
+def split_images(
+    data: Dataset, label: str, rng: np.random.Generator, most: int = MOST_IMAGES
+) -> CalibrationImages:
     if not len(data):
         raise InputError(f"{data.source}: there are no images to calibrate on")
     samples = [data[index].only(label) for index in rng.permutation(len(data)).tolist()]
     with_objects = [index for index, sample in enumerate(samples) if len(sample.boxes)]
     # Images with objects are the scarce kind, and may take up to half the places.
-    preferred = dict.fromkeys([*with_objects[: MOST_IMAGES // 2], *range(len(samples))])
-    chosen = [samples[index] for index in sorted(list(preferred)[:MOST_IMAGES])]
+    preferred = dict.fromkeys([*with_objects[: most // 2], *range(len(samples))])
+    chosen = [samples[index] for index in sorted(list(preferred)[:most])]
     rng.shuffle(chosen)
     held = choose_folds(chosen, rng)[0] if len(chosen) > 1 else []
     fitted = [sample for index, sample in enumerate(chosen) if index not in held]
-    return CalibrationImages(fitted, [chosen[index] for index in held], data.source)
+    drawn_from = min(len(data), MOST_IMAGES) / len(chosen)
+    return CalibrationImages(fitted, [chosen[index] for index in held], data.source, drawn_from)
 
 
 def read_shrunk(sample: Sample, model: Model) -> tuple[np.ndarray, np.ndarray]:

@@ -1,11 +1,11 @@
 """The positives: each object as it is, and mirrored, turned and jittered."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_dpm.datasets import Dataset
+from lowrank_dpm.datasets import Dataset, Sample
 from lowrank_dpm.training.data.objects import Objects
 from lowrank_dpm.training.settings import TrainingSettings
 
@@ -58,12 +58,12 @@ class Copies(NamedTuple):
         places = rng.permutation(self.images.max() + 1)[self.images[shuffled]]
         return self.where(np.sort(shuffled[np.lexsort((places, repeats))[:most]]))
 
-    def by_image(self, data: Dataset) -> Iterator[tuple[Any, "Copies"]]:
-        """Each image's source and its copies, in the order of the images."""
+    def by_image(self, data: Dataset) -> Iterator[tuple[Sample, "Copies"]]:
+        """Each image and its copies, in the order of the images."""
         order = np.argsort(self.images, kind="stable")
         images, starts = np.unique(self.images[order], return_index=True)
         for image, rows in zip(images, np.split(order, starts[1:]), strict=True):
-            yield data[int(image)].image, self.where(rows)
+            yield data[int(image)], self.where(rows)
 
 
 def plain_copies(objects: Objects, groups: np.ndarray) -> Copies:

@@ -4,10 +4,18 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
-from PIL import Image
 
 from lowrank_dpm.training.data.layout import CELL_SIZE, Window
+from lowrank_dpm.training.workers import cpu_kernel
+
+_FRACTION_BITS, _CHANNEL_BITS = 6, 20
+"""Places are rounded to 1/64 of a pixel, so that a channel times both its weights has 20 bits."""
+_ONES = 1 + (1 << _CHANNEL_BITS) + (1 << 2 * _CHANNEL_BITS)
+"""A 1 in each channel of a packed colour."""
+_WEIGHT_BITS = 2 * _FRACTION_BITS
+_HALVES = _ONES << _WEIGHT_BITS - 1
+_MOST_TAPS = 4
+"""Along each side of a block of pixels that is averaged. More would only take longer."""
 
 
 def cut_out(
@@ -15,6 +23,7 @@ def cut_out(
     box: np.ndarray,
     margins: np.ndarray,
     *,
+    turns: int = 0,
     zoom: np.ndarray | Sequence[float] = (1, 1),
     angle: float = 0,
     mirror: bool = False,
@@ -24,32 +33,36 @@ def cut_out(
 
     Args:
         pixels: The image.
-        box: In the image.
+        box: In the image after its turns.
         margins: (x, y), in pixels of the crop.
+        turns: The image's quarter turns, anticlockwise.
         zoom: (x, y) factors from the image to the crop.
         angle: Degrees by which the image is then rotated, clockwise about the box's centre.
         mirror: Whether it is then mirrored.
         gains: Factors on red, green and blue.
     """
-    zoomed = box * np.tile(zoom, 2)
+    zoomed, limits = box * np.tile(zoom, 2), np.rot90(pixels, turns).shape[1::-1]
     low = np.maximum(np.floor(zoomed[:2] - margins), 0)
-    high = np.ceil(np.minimum(zoomed[2:] + margins, np.multiply(pixels.shape[1::-1], zoom)))
+    high = np.ceil(np.minimum(zoomed[2:] + margins, np.multiply(limits, zoom)))
     size, inner = (high - low).astype(int), zoomed - np.tile(low, 2)
     if mirror:
         inner = np.array([size[0] - inner[2], inner[1], size[0] - inner[0], inner[3]])
-    return _warped(pixels, box, inner, size, angle, mirror, gains), inner
+    return _warped(pixels, turns, box, inner, size, angle, mirror, gains), inner
 
 
-def stretched(pixels: np.ndarray, box: np.ndarray, angle: float, window: Window) -> np.ndarray:
+def stretched(
+    pixels: np.ndarray, box: np.ndarray, angle: float, window: Window, turns: int = 0
+) -> np.ndarray:
     """The pixels whose features have the window's shape and cover the box."""
     # Features lack the outermost ring of cells.
     size = (np.array(window[::-1]) + 2) * CELL_SIZE
     inner = np.array([CELL_SIZE, CELL_SIZE, *(size - CELL_SIZE)])
-    return _warped(pixels, box, inner, size, angle, False, (1, 1, 1))
+    return _warped(pixels, turns, box, inner, size, angle, False, (1, 1, 1))
 
 
 def _warped(
     pixels: np.ndarray,
+    turns: int,
     box: np.ndarray,
     inner: np.ndarray,
     size: np.ndarray,
@@ -62,40 +75,73 @@ def _warped(
     steps = (box[2:] - box[:2]) / (inner[2:] - inner[:2])
     to_source = np.array([[cos, sin], [-sin, cos]]) * np.outer(steps, (-1 if mirror else 1, 1))
     origin = (box[:2] + box[2:] - to_source @ (inner[:2] + inner[2:])) / 2
+    for done in reversed(range(turns)):
+        back = np.array([[0, -1], [1, 0]])
+        to_source, origin = back @ to_source, back @ origin + (pixels.shape[1 - done % 2], 0)
     corners = origin + (np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * size) @ to_source.T
     limits = np.array(pixels.shape[1::-1])
-    low = np.clip(np.floor(corners.min(axis=0)) - 1, 0, limits - 1).astype(int)
-    high = np.clip(np.ceil(corners.max(axis=0)) + 1, low + 1, limits).astype(int)
-    source = pixels[low[1] : high[1], low[0] : high[0]]
+    low = np.minimum(np.maximum(corners.min(axis=0) - 1, 0), limits - 1).astype(int)
+    high = np.minimum(np.maximum(corners.max(axis=0) + 2, low + 1), limits).astype(int)
     # Interpolation would skip pixels if it shrank by more than half.
-    factors = np.maximum(np.ceil(steps / 2), 1).astype(int)
-    if factors.max() > 1:
-        source = np.asarray(Image.fromarray(source).reduce(tuple(factors.tolist())))
+    factors = np.ceil(steps[:: -1 if turns % 2 else 1] / 2).astype(int)
+    factors = np.minimum(factors, high - low)
+    source = np.empty(((high - low) // factors + 1)[::-1], np.int64)
+    _pack(np.ascontiguousarray(pixels), low, factors, source)
     matrix = np.column_stack([to_source, origin - low]) / factors[:, None]
     crop = np.empty((size[1], size[0], 3), np.uint8)
-    _interpolate(np.array(source, order="C"), matrix, np.array(gains, np.float32), crop)
+    relit = np.minimum(np.multiply.outer(gains, np.arange(256)) + 0.5, 255).astype(np.uint8)
+    _interpolate(source, matrix, relit, crop)
     return crop
 
 
-@njit(nogil=True, error_model="numpy")
+@cpu_kernel
+def _pack(pixels: np.ndarray, low: np.ndarray, block: np.ndarray, packed: np.ndarray) -> None:
+    """The mean colours of blocks of pixels, each in one integer. `low` is the first one's corner.
+
+    The last row and column are repeated, so that every place has four neighbours.
+    """
+    size = packed.shape[1] - 1, packed.shape[0] - 1
+    across, down = min(block[0], _MOST_TAPS), min(block[1], _MOST_TAPS)
+    for y in range(size[1]):
+        sums = packed[y]
+        for x in range(size[0]):
+            sums[x] = 0
+        for tap in range(down * across):
+            top = low[1] + y * block[1] + (2 * (tap // across) + 1) * block[1] // (2 * down)
+            left = low[0] + (2 * (tap % across) + 1) * block[0] // (2 * across)
+            row = pixels[top]
+            for x in range(size[0]):
+                at = np.uint64(left + x * block[0])
+                for colour in range(3):
+                    sums[x] += np.int64(row[at, colour]) << colour * _CHANNEL_BITS
+        if down * across > 1:
+            share = (1 << _WEIGHT_BITS) // (down * across)
+            for x in range(size[0]):
+                sums[x] = sums[x] * share + _HALVES >> _WEIGHT_BITS & 255 * _ONES
+        sums[size[0]] = sums[size[0] - 1]
+    for x in range(size[0] + 1):
+        packed[size[1], x] = packed[size[1] - 1, x]
+
+
+@cpu_kernel
 def _interpolate(
-    source: np.ndarray, matrix: np.ndarray, gains: np.ndarray, crop: np.ndarray
+    source: np.ndarray, matrix: np.ndarray, relit: np.ndarray, crop: np.ndarray
 ) -> None:
-    """Bilinear, with the edges repeated. Pillow's transform would take most of training's time."""
-    rows, columns, _ = source.shape
+    """Bilinear, on three channels at once. Pillow's transform is several times slower."""
+    one, (rows, columns) = 1 << _FRACTION_BITS, source.shape
+    step_x, step_y = matrix[0, 0] * one, matrix[1, 0] * one
     for y in range(crop.shape[0]):
-        start_x = matrix[0, 0] / 2 + matrix[0, 1] * (y + 0.5) + matrix[0, 2] - 0.5
-        start_y = matrix[1, 0] / 2 + matrix[1, 1] * (y + 0.5) + matrix[1, 2] - 0.5
+        start_x = (matrix[0, 0] / 2 + matrix[0, 1] * (y + 0.5) + matrix[0, 2] - 0.5) * one + 0.5
+        start_y = (matrix[1, 0] / 2 + matrix[1, 1] * (y + 0.5) + matrix[1, 2] - 0.5) * one + 0.5
+        row = crop[y]
         for x in range(crop.shape[1]):
-            at_x = min(max(start_x + matrix[0, 0] * x, 0.0), columns - 1.0)
-            at_y = min(max(start_y + matrix[1, 0] * x, 0.0), rows - 1.0)
-            left, top = np.uint32(at_x), np.uint32(at_y)
-            right, bottom = np.uint32(min(left + 1, columns - 1)), np.uint32(min(top + 1, rows - 1))
-            across, down = np.float32(at_x - left), np.float32(at_y - top)
+            at_x = min(max(np.int64(start_x + step_x * x), 0), (columns - 2) * one)
+            at_y = min(max(np.int64(start_y + step_y * x), 0), (rows - 2) * one)
+            left, top = np.uint64(at_x >> _FRACTION_BITS), np.uint64(at_y >> _FRACTION_BITS)
+            right, bottom = left + np.uint64(1), top + np.uint64(1)
+            across, down = at_x & one - 1, at_y & one - 1
+            upper = source[top, left] * (one - across) + source[top, right] * across
+            lower = source[bottom, left] * (one - across) + source[bottom, right] * across
+            mixed = upper * (one - down) + lower * down + _HALVES
             for colour in range(3):
-                upper = np.float32(source[top, left, colour])
-                lower = np.float32(source[bottom, left, colour])
-                upper += across * (np.float32(source[top, right, colour]) - upper)
-                lower += across * (np.float32(source[bottom, right, colour]) - lower)
-                value = (upper + down * (lower - upper)) * gains[colour] + np.float32(0.5)
-                crop[y, x, colour] = np.uint8(min(value, np.float32(255)))
+                row[x, colour] = relit[colour, mixed >> colour * _CHANNEL_BITS + _WEIGHT_BITS & 255]

@@ -5,7 +5,7 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from lowrank_dpm.boxes import clip, turned_boxes
 from lowrank_dpm.datasets import Dataset, Sample
 from lowrank_dpm.datasets.cleaning import LeftOut, too_small
 from lowrank_dpm.evaluation.fingerprints import record_of
-from lowrank_dpm.images import ImageError, ImageSource, digest_of, read_image
+from lowrank_dpm.images import ImageError, digest_of
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.training.workers import Workers
 
@@ -115,25 +115,32 @@ class ReadableImages(NamedTuple):
         )
 
 
-def read_images(data: Dataset, workers: Workers) -> ReadableImages:
-    """Decode every image now, so that a bad one cannot end the run half-way."""
-    results = workers.gather("Checking images", _inspect, None, [sample.image for sample in data])
+def read_images(data: Dataset, workers: Workers, most_bytes: float = 0) -> ReadableImages:
+    """Decode every image now, so that a bad one cannot end the run half-way.
+
+    They stay decoded if they fit into so many bytes, and need not travel to other processes.
+    """
+    size = sum(3 * math.prod(sample.image_size) for sample in data)
+    keep = workers.executor is None and size <= most_bytes
+    results = workers.gather("Checking images", _inspect, keep, data)
     errors = [result for result in results if isinstance(result, ImageError)]
     if len(errors) == len(results):
         raise InputError(f"{data.source}: no image can be read; the first: {errors[0]}")
     for error in errors:
         logger.warning("Skipped %s", error)
-    readable = data[np.array([not isinstance(result, ImageError) for result in results])]
-    contents = [result for result in results if not isinstance(result, ImageError)]
-    return ReadableImages(readable, contents, data.left_out, len(errors))
+    readable = [result for result in results if not isinstance(result, ImageError)]
+    samples, contents = zip(*readable, strict=True)
+    usable = Dataset.from_samples(samples, data.source)
+    return ReadableImages(usable, list(contents), data.left_out, len(errors))
 
 
-def _inspect(_: None, image: ImageSource) -> tuple[tuple[int, int], str] | ImageError:
+def _inspect(keep: bool, sample: Sample) -> tuple[Sample, tuple[tuple[int, int], str]] | ImageError:
     try:
-        pixels = read_image(image)
+        pixels = sample.read()
     except ImageError as error:
         return error
-    return (pixels.shape[0], pixels.shape[1]), digest_of(pixels)
+    content = (pixels.shape[0], pixels.shape[1]), digest_of(pixels)
+    return replace(sample, image=pixels) if keep else sample, content
 
 
 def _annotations(sample: Sample) -> list[list[object]]:

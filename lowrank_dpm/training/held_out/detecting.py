@@ -15,6 +15,7 @@ from lowrank_dpm.detector import Detector
 from lowrank_dpm.model import Model
 from lowrank_dpm.parallel.threads import map_all
 from lowrank_dpm.training.cascade.quick import sped_up
+from lowrank_dpm.training.data.layout import MANY_IMAGES
 from lowrank_dpm.training.held_out.results import ByImage, HeldOut, ScoredBoxes
 from lowrank_dpm.training.svm.label_run import LabelRun
 from lowrank_dpm.training.svm.mixture import Learner, optimise
@@ -24,6 +25,8 @@ LOWEST = -1.05
 """Background crowds against the margin at -1, so little under this is worth keeping."""
 
 _TOLERANCE = 0.02
+_MOST_LEVELS = 5
+"""For each octave, where folds are too small for a cascade. More would find the same objects."""
 _NEAR_COPIES = 0.93
 """NMS at this overlap leaves enough boxes to try any other on."""
 _BOXES_PER_IMAGE, _BOXES_PER_OBJECT = 150, 60
@@ -55,8 +58,11 @@ def _without(fold: list[int], threads: int, run: LabelRun) -> Model | None:
     learners = [learner.without(fold) for learner in run.state.learners]
     if not (learners := [learner for learner in learners if learner.has_both_classes]):
         return None
-    optimise(learners, run.problem.c, 0, _TOLERANCE, threads)
-    return _model(run, learners)
+    optimise(learners, run.problem.c, 0, _TOLERANCE, threads, balancings=1)
+    model = _model(run, learners)
+    if len(run.problem.training_set.data) >= MANY_IMAGES:
+        return model
+    return replace(model, levels_per_octave=min(model.levels_per_octave, _MOST_LEVELS))
 
 
 def _model(run: LabelRun, learners: Sequence[Learner]) -> Model:

@@ -1,10 +1,10 @@
 """One label's model, and what it finds in images that its weights were not fitted to."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,11 @@ class ScoredBoxes(NamedTuple):
         return ScoredBoxes(self.boxes[keep], self.scores[keep])
 
 
+class _Scorer(Protocol):
+    def rescored(self, scores: np.ndarray, inputs: np.ndarray, /) -> np.ndarray: ...
+
+
+Scorer = TypeVar("Scorer", bound=_Scorer)
 ByImage = dict[int, ScoredBoxes]
 """By the index of the image."""
 
@@ -101,6 +106,31 @@ class HeldOut:
     def with_fields(self, **changes: Any) -> Self:
         """A copy whose model has these fields changed."""
         return replace(self, model=replace(self.model, **changes))
+
+    def rescored_by_folds(
+        self,
+        inputs: dict[int, np.ndarray],
+        fit: Callable[[np.ndarray, np.ndarray, np.ndarray], Scorer],
+    ) -> tuple[Scorer, Self]:
+        """A scorer fitted to all the images, and each fold as scored by one fitted to the others.
+
+        Args:
+            inputs: For some images, a row for each detection.
+            fit: Makes a scorer from the scores and inputs of detections, and which are hits.
+        """
+        rows = []
+        for image, own in inputs.items():
+            counts, hits = self.hits(image)
+            columns = np.full(len(own), image), self.found[image].scores, own, hits
+            rows.append([column[counts] for column in columns])
+        owners, *judged = map(np.concatenate, zip(*rows, strict=True))
+        found = dict(self.found)
+        for fold in self.folds:
+            scorer = fit(*(column[~np.isin(owners, fold)] for column in judged))
+            for image in inputs.keys() & fold:
+                scores = scorer.rescored(found[image].scores, inputs[image])
+                found[image] = found[image]._replace(scores=scores).where(np.argsort(-scores))
+        return fit(*judged), self.with_found(found)
 
     def after_nms(self, overlap: float, voting: bool = False) -> Self:
         found = {}

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lowrank_dpm.boxes import best_overlaps
-from lowrank_dpm.channels import COLOUR_CHANNELS, Features
+from lowrank_dpm.channels import Features
 from lowrank_dpm.datasets import Sample
+from lowrank_dpm.detector.monochrome import is_monochrome
 from lowrank_dpm.support.regression import ridge
 from lowrank_dpm.training.data.crops import stretched
 from lowrank_dpm.training.data.folds import deal
@@ -28,8 +29,6 @@ _FEWEST_IMAGES = 5
 """With objects in fewer, a trial tells nothing, and the model is plain and upright."""
 _BACKGROUND_PER_OBJECT = 4
 _PENALTY = 10.0
-_GREY = 0.01
-"""The mean chroma feature of grey images, with room for a codec's noise."""
 _COLOUR_GAIN = -0.03
 """The least share by which colour must lower the held-out error. A full model gains more from it
 than the trial's rigid one does, and still gains where that loses a little."""
@@ -42,6 +41,8 @@ class _Views(NamedTuple):
 
     images: np.ndarray
     signs: np.ndarray
+    is_of_one_hue: np.ndarray
+    """For each image, whether a detector would take it for a grey one."""
     plain: np.ndarray
     coloured: np.ndarray
     turned: np.ndarray
@@ -88,8 +89,7 @@ def run_trials(
 
 def colour_gain(views: _Views) -> float:
     """The share by which colour lowers the error of a linear classifier on held-out images."""
-    chroma = views.coloured.reshape(-1, len(COLOUR_CHANNELS))[:, COLOUR_CHANNELS.index("chroma")]
-    if chroma.mean() < _GREY:
+    if views.is_of_one_hue.mean() > 0.5:
         return -1.0
     everything = np.arange(len(views.signs))
     scores = (views.held_out_scores(x, x, everything) for x in (views.plain, views.coloured))
@@ -145,6 +145,7 @@ def _views_of(shared: tuple[str, int], job: tuple[int, Sample, np.ndarray]) -> _
     return _Views(
         np.full(len(crops), image),
         signs,
+        np.array([is_monochrome(pixels)]),
         plain,
         coloured,
         np.reshape(turned, (len(boxes), 4, -1)),

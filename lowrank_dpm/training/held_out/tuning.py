@@ -11,10 +11,10 @@ import numpy as np
 from lowrank_dpm import __version__
 from lowrank_dpm.evaluation.confidence import fit_confidence
 from lowrank_dpm.evaluation.mistakes import OperatingPoint
-from lowrank_dpm.evaluation.thresholds import choose_thresholds
+from lowrank_dpm.evaluation.thresholds import USUAL_THRESHOLD, choose_thresholds
 from lowrank_dpm.model import Features, GreyWeights, Model
 from lowrank_dpm.scores import BACKGROUND_SCORE, rescaled_score
-from lowrank_dpm.stages import STAGES
+from lowrank_dpm.stages import STAGES, Stage
 from lowrank_dpm.training.held_out.advice import advice_for
 from lowrank_dpm.training.held_out.results import HeldOut
 from lowrank_dpm.training.svm.problem import TrainingProblem
@@ -23,6 +23,8 @@ _OVERLAPS = (0.4, 0.3, 0.5, 0.6, 0.7, 0.8)
 _NEW_OBJECTS = 0.9
 """A held-out object had a say in where the parts of the others were placed. A new one had none, and
 reaches about this share of its score's height."""
+_FROM_ONE_IMAGE = -0.72
+"""The threshold of a label whose objects are all in one image, so that none can be held out."""
 
 logger = logging.getLogger("lowrank_dpm")
 
@@ -34,7 +36,10 @@ def tune_boxes(held_out: HeldOut, variant_of: Model | None = None) -> HeldOut:
     else:
         overlap, voting = variant_of.overlap, variant_of.box_voting
     thinned = held_out.after_nms(overlap, voting).with_fields(overlap=overlap, box_voting=voting)
-    return with_stages([thinned], joins_labels=False)[0]
+    stages = [each for each in STAGES if not each.joins_labels]
+    if variant_of is not None:
+        stages = [each for each in stages if getattr(variant_of, each.name) is not None]
+    return with_stages([thinned], stages)[0]
 
 
 def choose_nms(held_out: HeldOut) -> tuple[float, bool]:
@@ -45,10 +50,10 @@ def choose_nms(held_out: HeldOut) -> tuple[float, bool]:
     return _OVERLAPS[best], bool(without_voting < merits[best] + 2 * held_out.chance)
 
 
-def with_stages(labels: Sequence[HeldOut], joins_labels: bool) -> Sequence[HeldOut]:
-    """Fit each stage of one kind, and keep it if it gains more than its `least_gain`."""
-    for stage in STAGES:
-        if stage.joins_labels == joins_labels and (fitted := stage.fit(labels)):
+def with_stages(labels: Sequence[HeldOut], stages: Sequence[type[Stage]]) -> Sequence[HeldOut]:
+    """Fit each stage, and keep it if it gains more than its `least_gain`."""
+    for stage in stages:
+        if fitted := stage.fit(labels):
             gain = sum(after.merit for _, after in fitted) - sum(each.merit for each in labels)
             if gain > stage.least_gain * math.hypot(*(each.chance for each in labels)):
                 labels = [after.with_fields(**{stage.name: record}) for record, after in fitted]
@@ -57,27 +62,27 @@ def with_stages(labels: Sequence[HeldOut], joins_labels: bool) -> Sequence[HeldO
 
 def tune_scores(labels: Sequence[HeldOut], for_grey: Mapping[str, HeldOut]) -> list[Model]:
     """Give the models one operating point, their joint stages, variants and provenance."""
-    thresholds = _thresholds(labels)
-    known = [threshold for threshold in thresholds if threshold is not None]
-    common = round(float(np.median(known)), 2) if known else 0.0
-    rescaled = []
+    thresholds, variants = _thresholds(labels), list(for_grey.values())
+    common, rescaled = round(float(np.median(thresholds)), 2), []
+    grey_weights = {
+        grey.label: GreyWeights.of(_with_confidence(_rescaled(grey, threshold, common), common))
+        for grey, threshold in zip(variants, _thresholds(variants), strict=True)
+    }
     for own, threshold in zip(labels, thresholds, strict=True):
-        figures = None
-        if threshold is None:
+        figures = _figures(own, threshold) if own.curve.hits.any() else None
+        if figures is None:
             logger.warning(
-                "No %s was found in held-out images, so its default threshold is a guess; "
-                "annotate more images",
+                "No %s was found in held-out images, so its default threshold is the usual one "
+                "for so few; annotate more images",
                 own.label,
             )
-        else:
-            figures, own = _figures(own, threshold), _rescaled(own, threshold, common)
-            if (grey := for_grey.get(own.label)) and (alone := _thresholds([grey])[0]) is not None:
-                variant = _with_confidence(_rescaled(grey, alone, common), common)
-                own = own.with_fields(grey=GreyWeights.of(variant))
-                figures["ap_without_colour"] = round(grey.ap, 3)
+        elif own.label in for_grey:
+            figures["ap_without_colour"] = round(for_grey[own.label].ap, 3)
+        own = _rescaled(own, threshold, common).with_fields(grey=grey_weights.get(own.label))
         provenance = _provenance(own.problem, figures)
         rescaled.append(own.with_fields(operating_point=common, provenance=provenance))
-    return [_with_confidence(each, common) for each in with_stages(rescaled, joins_labels=True)]
+    joint = [each for each in STAGES if each.joins_labels]
+    return [_with_confidence(each, common) for each in with_stages(rescaled, joint)]
 
 
 def _with_confidence(own: HeldOut, operating_point: float) -> Model:
@@ -85,9 +90,15 @@ def _with_confidence(own: HeldOut, operating_point: float) -> Model:
     return replace(own.model, confidence=fit_confidence(as_new, operating_point))
 
 
-def _thresholds(labels: Sequence[HeldOut]) -> list[float | None]:
+def _thresholds(labels: Sequence[HeldOut]) -> list[float]:
+    """A label that was not found in held-out images gets the threshold that mostly suits."""
     chosen = choose_thresholds([each.curve for each in labels])
-    return [None if each is None else rescaled_score(each, _NEW_OBJECTS) for each in chosen]
+    return [
+        _FROM_ONE_IMAGE
+        if len(np.unique(own.problem.objects.images)) == 1
+        else rescaled_score(USUAL_THRESHOLD if threshold is None else threshold, _NEW_OBJECTS)
+        for own, threshold in zip(labels, chosen, strict=True)
+    ]
 
 
 def _rescaled(own: HeldOut, threshold: float, operating_point: float) -> HeldOut:
@@ -133,6 +144,7 @@ def _provenance(problem: TrainingProblem, held_out: dict[str, Any] | None) -> di
     """Its keys are in every saved model, and so stay as they are."""
     training_set = problem.training_set
     given = {name: value for name, value in asdict(problem.settings).items() if value is not None}
+    del given["serves_grey"]
     chosen = {
         "components": int(problem.grouping.groups.max()) + 1,
         "c": float(f"{problem.c:.3g}"),

@@ -1,12 +1,11 @@
 """The box predictor: a linear correction of the window, from where the parts were placed."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from lowrank_dpm.boxes import clip, mirrored_moves
-from lowrank_dpm.images import read_image
+from lowrank_dpm.datasets import Sample
 from lowrank_dpm.selection import predictor_inputs
 from lowrank_dpm.support.regression import ridge
 from lowrank_dpm.training.data.copies import Copies, plain_copies
@@ -18,13 +17,22 @@ from lowrank_dpm.training.workers import Workers
 _OVERLAP = 0.55
 """Looser than in training, since the predictor must mend what the detector really returns."""
 _MOST_OBJECTS = 2000
+_MOST_PER_IMAGE = 3
+"""On average, and with turned copies. A small set's time is better spent otherwise."""
+_FEWEST = 200
 _PENALTY = 0.2
 """The variance of a box's error over that of a plausible coefficient."""
 
 
 def fit_box_predictors(problem: TrainingProblem, learners: list[Learner], workers: Workers) -> None:
+    """Adapted weights keep the predictors that they came with."""
+    if all(learner.component.box_predictor is not None for learner in learners):
+        return
     copies = plain_copies(problem.objects, problem.grouping.groups)
-    copies = copies.sample(_MOST_OBJECTS, problem.random(3))
+    copies = copies.sample(
+        min(max(_MOST_PER_IMAGE * len(problem.training_set.data), _FEWEST), _MOST_OBJECTS),
+        problem.random(3),
+    )
     jobs = list(copies.by_image(problem.training_set.data))
     criteria = MatchCriteria(problem.crop_search(learners), overlap=_OVERLAP)
     batches = workers.gather("Fitting boxes", _observations, criteria, jobs)
@@ -35,10 +43,12 @@ def fit_box_predictors(problem: TrainingProblem, learners: list[Learner], worker
             learner.component = replace(learner.component, box_predictor=predictor)
 
 
-def _observations(criteria: MatchCriteria, job: tuple[Any, Copies]) -> list[tuple[int, np.ndarray]]:
+def _observations(
+    criteria: MatchCriteria, job: tuple[Sample, Copies]
+) -> list[tuple[int, np.ndarray]]:
     """For each object its component, and the predictor's inputs with the right moves."""
     observations = []
-    for match in best_matches(criteria, read_image(job[0]), job[1]):
+    for match in best_matches(criteria, job[0].read(), job[1]):
         boxes = criteria.search.boxes
         windows = boxes.windows(*match.found[:4])
         clipped, _ = clip(windows, match.crop.shape)

@@ -34,6 +34,10 @@ class TrainingState:
     rounds: int = 0
     visits: int = 0
 
+    def without_colour(self) -> "TrainingState":
+        """The start of the variant for grey images."""
+        return TrainingState([each.without_colour() for each in self.learners], self.groups)
+
 
 @dataclass
 class CheckpointFolder(PathLike[str]):

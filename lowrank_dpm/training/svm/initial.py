@@ -1,11 +1,9 @@
 """The first positives: objects stretched to their windows, and turned to face one way."""
 
-from typing import Any
-
 import numpy as np
 
 from lowrank_dpm.channels import ORIENTATIONS, Features
-from lowrank_dpm.images import read_image
+from lowrank_dpm.datasets import Sample
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.training.data.appearance import cluster
 from lowrank_dpm.training.data.copies import Copies, plain_copies, tilted_copies
@@ -69,12 +67,12 @@ def first_positives(
     return positives, groups
 
 
-def _stretched(shared: tuple[Window, bool, Features], job: tuple[Any, Copies]) -> np.ndarray:
+def _stretched(shared: tuple[Window, bool, Features], job: tuple[Sample, Copies]) -> np.ndarray:
     """Features (copies, views, rows, columns, channels); the second view is the mirror image."""
-    (window, mirror, features), pixels, copies = shared, read_image(job[0]), job[1]
+    (window, mirror, features), pixels, copies = shared, job[0].read(), job[1]
     views = []
     for box, angle, turns in zip(copies.boxes, copies.angles, copies.turns, strict=True):
-        crop = stretched(np.rot90(pixels, turns), box, angle, window)
+        crop = stretched(pixels, box, angle, window, turns)
         sides = [crop, crop[:, ::-1]] if mirror else [crop]
         views.append([crop_backend().hog(side, CELL_SIZE, features) for side in sides])
     return np.array(views, np.float16)

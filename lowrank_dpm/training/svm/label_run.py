@@ -10,6 +10,7 @@ from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.words import counted
 from lowrank_dpm.training.cascade.quick import sped_up
 from lowrank_dpm.training.data.copies import Copies, all_copies
+from lowrank_dpm.training.data.layout import MANY_IMAGES
 from lowrank_dpm.training.svm.checkpoint import Checkpoint, TrainingState
 from lowrank_dpm.training.svm.components import blank_component, with_parts
 from lowrank_dpm.training.svm.examples import Examples, example_bytes, no_examples
@@ -19,14 +20,14 @@ from lowrank_dpm.training.svm.mining import PHASES, THRESHOLD, Quota, Visit, har
 from lowrank_dpm.training.svm.mixture import Learner, drop_easy_negatives, optimise
 from lowrank_dpm.training.svm.mixture_search import ByComponent
 from lowrank_dpm.training.svm.problem import TrainingProblem
-from lowrank_dpm.training.svm.schedule import Round
+from lowrank_dpm.training.svm.schedule import ALL, Round
 from lowrank_dpm.training.workers import Workers
 
 _OBJECT_COST = 2
 """What an object's copies weigh together: voc-release5 trains on it and on its mirror image."""
 _MOST_FIRST_POSITIVES = 5000
-_SAMPLE_COPIES = 350
-"""All rounds but the last take so many copies, or one of each object."""
+_SAMPLE_COPIES = 400
+"""A round takes at most so many copies, or one of each object."""
 _NEGATIVES_PER_IMAGE = 40
 _NEGATIVES_PER_BATCH = 1200
 """A batch of few images takes more from each, to reach this many, or as many as the objects."""
@@ -41,9 +42,19 @@ logger = logging.getLogger("lowrank_dpm")
 
 
 class LabelRun:
-    """A label's mixture, and the examples that wait to be added to it."""
+    """A label's mixture, and the examples that wait to be added to it.
 
-    def __init__(self, problem: TrainingProblem, checkpoint: Checkpoint, workers: Workers) -> None:
+    With a `start`, it adapts those weights instead of learning from nothing.
+    """
+
+    def __init__(
+        self,
+        problem: TrainingProblem,
+        checkpoint: Checkpoint,
+        workers: Workers,
+        start: TrainingState | None = None,
+    ) -> None:
+        self.adapts = start is not None
         self.problem, self.checkpoint, self._data = problem, checkpoint, problem.training_set.data
         self._order = problem.random(0).permutation(len(self._data))
         # Half of the cache at most is for positives, and a quarter for negatives not yet solved.
@@ -55,9 +66,8 @@ class LabelRun:
         self._fresh = 0
         self._mining_model: Model | None = None
 
-        self.state = checkpoint.load(problem.features) or self._start(workers)
-        groups, rng = self.state.groups, problem.random(1)
-        self._copies = all_copies(problem.objects, groups, problem.settings, rng)
+        self.state = checkpoint.load(problem.features) or start or self._start(workers)
+        self._copy_total = len(self._copies().objects)
 
     def _start(self, workers: Workers) -> TrainingState:
         """Blank roots, with the stretched objects as their positives."""
@@ -79,22 +89,32 @@ class LabelRun:
 
     # Positives.
 
+    def _copies(self) -> Copies:
+        """Each round jitters the objects anew."""
+        problem, rng = self.problem, self.problem.random(1, self.state.rounds)
+        return all_copies(problem.objects, self.state.groups, problem.settings, rng)
+
     def copy_count(self, this: Round) -> int:
-        most = this.positives if this.is_last else max(_SAMPLE_COPIES, self.problem.object_count)
-        return min(this.positives, most, len(self._copies.objects), self._capacity // 2)
+        objects, is_large = self.problem.object_count, len(self._data) >= MANY_IMAGES
+        most = ALL if is_large and this.positives == ALL else max(_SAMPLE_COPIES, objects)
+        return min(this.positives, most, self._copy_total, self._capacity // 2)
 
     def ask_for_positives(self, this: Round) -> tuple[MatchCriteria, Copies]:
-        """Forget the last round's positives, and say which to find now."""
+        """Forget the last round's positives unless this one adds to them, and say which to find."""
         state, problem = self.state, self.problem
+        kept = sum(int(learner.examples.positive.sum()) for learner in state.learners)
+        forgets = not this.adds or kept + self.copy_count(this) > self._capacity // 2
         for learner in state.learners:
-            learner.examples = learner.examples.where(~learner.examples.positive)
+            if forgets:
+                learner.examples = learner.examples.where(~learner.examples.positive)
             if this.has_parts and not len(learner.component.parts):
                 learner.component = with_parts(learner.component, problem.settings.parts)
                 learner.examples = no_examples(learner.component)
         groups = np.array([learner.group for learner in state.learners])
         search = problem.crop_search(state.learners)
         criteria = MatchCriteria(search, groups if self._keeps_groups(this) else None)
-        return criteria, self._copies.sample(self.copy_count(this), problem.random(2, state.rounds))
+        rng = problem.random(2, state.rounds)
+        return criteria, self._copies().sample(self.copy_count(this), rng)
 
     def add_positives(self, this: Round) -> None:
         state, found = self.state, self._waiting
@@ -106,7 +126,8 @@ class LabelRun:
             logger.debug("Dropped %s that few objects fit", counted(dropped, "component"))
         state.learners = [state.learners[index] for index in kept]
         shares = sum(learner.share for learner in state.learners)
-        cost = _OBJECT_COST * self.problem.object_count / self.copy_count(this)
+        earlier = sum(int(learner.examples.positive.sum()) for learner in state.learners)
+        cost = _OBJECT_COST * self.problem.object_count / (earlier + self.copy_count(this))
         for index, learner in zip(kept, state.learners, strict=True):
             learner.add_positives(found.pop(index), cost)
             learner.share /= shares
@@ -122,7 +143,7 @@ class LabelRun:
         lap, place = divmod(number, len(self._order))
         image, seed = int(self._order[place]), (self.problem.settings.seed, number)
         turns = _TURNS[(lap // PHASES + place) % len(_TURNS)] if lap >= PHASES else 0
-        return Visit(self._data[image], image, (lap + place) % PHASES, turns, seed)
+        return Visit(self.problem.seen(image, lap), image, (lap + place) % PHASES, turns, seed)
 
     def mining_model(self, visits: int, workers: Workers) -> Model:
         """The model of the last solution, made fast if so many visits are to come."""

@@ -5,14 +5,14 @@ Only a crop around the object is searched, at the few scales and positions that 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lowrank_dpm.boxes import clip, iou
+from lowrank_dpm.datasets import Sample
 from lowrank_dpm.engine import Candidates, PreparedImage
 from lowrank_dpm.engine.geometry import Scan
-from lowrank_dpm.images import read_image
 from lowrank_dpm.training.data.copies import Copies
 from lowrank_dpm.training.data.crops import cut_out
 from lowrank_dpm.training.data.layout import CELL_SIZE
@@ -23,12 +23,13 @@ from lowrank_dpm.training.svm.mixture_search import ByComponent, MixtureSearch
 OVERLAP = 0.7
 
 _STRIDE = 2
-_MARGIN_CELLS = 3.5
+_MARGIN_CELLS = 2.5
 """Beyond a window: how far its parts may stray, and what normalises their outermost cells."""
 _LARGE_BOX = 0.7
 """Any window that covers the image would, once clipped, overlap a box with this share of it."""
-_AMPLE_SIZE = 2.5
-"""An object that is so many times its window's size has all the detail that parts can see."""
+_AMPLE_SIZE = 1.2
+"""An object that is so many times its window's size has all the detail that a root can see. Parts
+need twice that."""
 
 
 class MatchCriteria(NamedTuple):
@@ -40,24 +41,25 @@ class MatchCriteria(NamedTuple):
 
 
 class Match(NamedTuple):
-    """One candidate, and the object's box, in a crop."""
+    """One candidate, and the object's box, in a crop that was shrunk by so many steps."""
 
     crop: PreparedImage
     found: Candidates
     box: np.ndarray
+    shrunk: float
 
 
 def latent_examples(
-    by_label: Sequence[MatchCriteria], job: tuple[Any, dict[int, Copies]]
+    by_label: Sequence[MatchCriteria], job: tuple[Sample, dict[int, Copies]]
 ) -> dict[int, ByComponent]:
     """The examples of one image's copies, by the index of their label."""
-    pixels, examples = read_image(job[0]), {}
+    pixels, examples = job[0].read(), {}
     for label, copies in job[1].items():
         criteria, keys = by_label[label], positive_keys(copies.images[:1])
         examples[label] = [
             batch
             for match in best_matches(criteria, pixels, copies, any_shape=True)
-            for batch in criteria.search.examples(match.crop, match.found, keys, 1)
+            for batch in criteria.search.examples(match.crop, match.found, keys, 1, match.shrunk)
         ]
     return examples
 
@@ -74,14 +76,15 @@ def best_matches(
         if criteria.groups is not None and copy.groups in criteria.groups:
             allowed = np.repeat(criteria.groups, criteria.search.sides) == copy.groups
         windows = criteria.search.windows[allowed, ::-1] * CELL_SIZE
-        turned, sides = np.rot90(pixels, int(copy.turns)), copy.boxes[2:] - copy.boxes[:2]
+        sides = copy.boxes[2:] - copy.boxes[:2]
         size = np.sqrt(sides.prod() / windows.prod(axis=1).max())
-        zoom = copy.stretches * min(_AMPLE_SIZE / size, 1)
-        match = _best_match(criteria, turned, copy, zoom, allowed)
+        ample = _AMPLE_SIZE * (2 if criteria.search.model.most_parts else 1)
+        zoom = copy.stretches * min(ample / size, 1)
+        match = _best_match(criteria, pixels, copy, zoom, allowed)
         if match is None and any_shape:
             zooms = windows / sides
             nearest = zooms[np.abs(np.log(zooms[:, 0] / zooms[:, 1])).argmin()]
-            match = _best_match(criteria, turned, copy, nearest, allowed)
+            match = _best_match(criteria, pixels, copy, nearest, allowed)
         if match is not None:
             yield match
 
@@ -112,7 +115,8 @@ def _best_match(
     criteria: MatchCriteria, pixels: np.ndarray, copy: Copies, zoom: np.ndarray, allowed: np.ndarray
 ) -> Match | None:
     search, box = criteria.search, copy.boxes * np.tile(zoom, 2)
-    height, width = np.ceil(pixels.shape[:2] * zoom[::-1]).astype(int).tolist()
+    shape = np.rot90(pixels, turns := int(copy.turns)).shape[:2]
+    height, width = np.ceil(shape * zoom[::-1]).astype(int).tolist()
     steps, fits = fitting_scales(criteria, box, (height, width))
     fits[~allowed] = False
     used, is_clipped = fits.any(axis=0), _is_clipped(box, (height, width))
@@ -120,11 +124,12 @@ def _best_match(
         return None
     steps, fits = steps[used], fits[:, used]
     cell = CELL_SIZE * 2 ** (steps[-1] / STEPS_PER_OCTAVE)
-    margins = (1 - criteria.overlap) * (box[2:] - box[:2]) + _MARGIN_CELLS * cell
+    margins = (1 - criteria.overlap) / 2 * (box[2:] - box[:2]) + _MARGIN_CELLS * cell
     pixels, box = cut_out(
         pixels,
         copy.boxes,
         margins,
+        turns=turns,
         zoom=zoom,
         angle=float(copy.angles),
         mirror=bool(copy.mirrored),
@@ -142,7 +147,9 @@ def _best_match(
         return None
     best = np.flatnonzero(found.scores == found.scores.max())
     first = np.lexsort([values[best] for values in found[:4]])[:1]
-    return Match(crop, found.where(best[first]), box)
+    return Match(
+        crop, found.where(best[first]), box, max(-STEPS_PER_OCTAVE * np.log2(zoom).mean(), 0)
+    )
 
 
 def _bounds_near(

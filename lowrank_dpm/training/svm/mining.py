@@ -29,17 +29,23 @@ THRESHOLD = -1.02
 """A little under the margin, since the next solution will move some scores up."""
 _TILE_PIXELS = 600_000
 """The scales at which an image has more pixels are searched on one random tile an octave."""
+_WHOLE_EVERY = 4
 _CONSIDERED = 3000
 _SIMILAR = 0.7
 
 
 class Quota(NamedTuple):
-    """How many negatives a model takes from an image, and whether at random or the hardest."""
+    """How many negatives a model takes from an image, and whether at random or the hardest.
+
+    Scales finer than `usual_step` have few objects and take most of the time, so most visits skip
+    them.
+    """
 
     search: MixtureSearch
     most: int
     at_random: bool = False
     overlap: float = BACKGROUND_OVERLAP
+    usual_step: float = -math.inf
 
 
 class Visit(NamedTuple):
@@ -65,7 +71,11 @@ def hard_negatives(quotas: Sequence[Quota], visit: Visit) -> list[ByComponent]:
     pixels, sample = _turned(visit.sample, visit.turns)
     shape, batches = (pixels.shape[0], pixels.shape[1]), [ByComponent() for _ in quotas]
     every = [quota.search.scanner.steps(shape) for quota in quotas]
-    scales = [[step for step in own if step % PHASES == visit.phase] for own in every]
+    is_whole = visit.seed[1] % _WHOLE_EVERY == 0
+    scales = [
+        [s for s in own if s % PHASES == visit.phase and (is_whole or s >= quota.usual_step)]
+        for quota, own in zip(quotas, every, strict=True)
+    ]
     tiles = list(_tiles(shape, min(map(min, filter(None, scales)), default=0), visit.seed))
     counts = [sum(any(step in tile.steps for step in own) for tile in tiles) for own in scales]
     for tile in tiles:
@@ -83,12 +93,15 @@ def hard_negatives(quotas: Sequence[Quota], visit: Visit) -> list[ByComponent]:
 def _in_tile(quota: Quota, visit: Visit, tile: _Tile, image: PreparedImage) -> ByComponent:
     search, own = quota.search, visit.sample.only(quota.search.model.label)
     found = image.search(-np.inf if quota.at_random else THRESHOLD)
+    if quota.at_random:
+        rng = np.random.default_rng(visit.seed)
+        found = found._replace(scores=_by_position(found, rng.random(len(found.scores))))
+    found = found.where(_best(found, _CONSIDERED * (2 + len(own.boxes))))
     windows = search.boxes.windows(*found[:4])
     clipped, inside = clip(windows, image.shape)
     if quota.at_random:
         # Objects are first learned from whole crops; padding would only tell the two apart.
-        whole, rng = (clipped == windows).all(axis=1), np.random.default_rng(visit.seed)
-        found = found._replace(scores=_by_position(found, rng.random(len(whole))) + whole)
+        found = found._replace(scores=found.scores + (clipped == windows).all(axis=1))
     annotated, _ = clip(own.boxes - (tile.left, tile.top) * 2, image.shape)
     usable = np.flatnonzero(inside & _is_background(clipped, annotated, own, quota.overlap))
     found = found.where(usable[_varied(search, found.where(usable), quota.most)])
@@ -134,12 +147,17 @@ def _by_position(found: Candidates, values: np.ndarray) -> np.ndarray:
     return dealt
 
 
+def _best(found: Candidates, most: int) -> np.ndarray:
+    """Indices of the best candidates, best first."""
+    best = np.arange(len(found.scores))
+    if len(best) > most:
+        best = np.argpartition(-found.scores, most)[:most]
+    return best[np.lexsort((*(values[best] for values in found[:4]), -found.scores[best]))]
+
+
 def _varied(search: MixtureSearch, found: Candidates, most: int) -> np.ndarray:
     """Indices of the best candidates. If there are too many, near copies come last."""
-    best = np.arange(len(found.scores))
-    if len(best) > _CONSIDERED:
-        best = np.argpartition(-found.scores, _CONSIDERED)[:_CONSIDERED]
-    best = best[np.lexsort((*(values[best] for values in found[:4]), -found.scores[best]))]
+    best = _best(found, _CONSIDERED)
     if len(best) <= most:
         return best
     repeated = np.ones(len(best), bool)

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lowrank_dpm.channels import CHANNELS, TEXTURE
 from lowrank_dpm.model import Component, Features
 from lowrank_dpm.parallel.threads import map_all
 from lowrank_dpm.training.svm.examples import (
+    BYTE_SCALE,
     Examples,
     geometry_bounds,
     join_examples,
+    no_examples,
     weights_of,
     with_weights,
 )
@@ -24,7 +27,6 @@ _ALWAYS_KEPT = 300
 _LEAST_SHARE = 0.25
 """Of an equal share. A component that fits all its examples gains nothing from less."""
 _EQUAL_NORMS = 1.04
-_MOST_BALANCINGS = 3
 
 
 @dataclass
@@ -46,8 +48,9 @@ class Learner:
     features: Features = Features.HOG
 
     def add_positives(self, batches: Iterable[Examples], cost: float) -> None:
-        fresh = [batch._replace(costs=batch.costs * cost) for batch in batches]
-        self.examples = join_examples([self.examples, *fresh])
+        """All the positives, the earlier ones too, then have this cost."""
+        joined = join_examples([self.examples, *batches])
+        self.examples = joined._replace(costs=np.where(joined.positive, cost, joined.costs))
 
     def add_negatives(self, batches: Iterable[Examples]) -> None:
         """A negative at the place of a cached one replaces it, and starts from its dual."""
@@ -67,13 +70,33 @@ class Learner:
         """A copy that has no example from these images."""
         return replace(self, examples=self.examples.where(~np.isin(self.examples.images, images)))
 
+    def without_colour(self) -> "Learner":
+        """A start for grey images: the weights of the gradients, and no examples.
+
+        The bias takes over what colour added to the scores, midway between the two classes.
+        """
+        own = self.component
+        root, parts = own.root.copy(), own.parts.copy()
+        weights = np.vstack([each[..., TEXTURE].reshape(-1, 4) for each in (root, parts)])
+        cells = self.examples.cells.reshape(len(self.examples.cells), -1, CHANNELS)[..., TEXTURE]
+        means = [cells[self.examples.positive == each].mean(axis=0) for each in (True, False)]
+        usual = np.mean(means, axis=0) / BYTE_SCALE + self.features.lowest[TEXTURE]
+        root[..., TEXTURE] = parts[..., TEXTURE] = 0
+        plain = replace(own, root=root, parts=parts, bias=own.bias + (weights * usual).sum())
+        return Learner(plain, no_examples(plain), self.group, self.share, Features.HOG)
+
     @property
     def has_both_classes(self) -> bool:
         return bool(self.examples.positive.any() and not self.examples.positive.all())
 
 
 def optimise(
-    learners: list[Learner], c: float, stiffness: float, tolerance: float, threads: int
+    learners: list[Learner],
+    c: float,
+    stiffness: float,
+    tolerance: float,
+    threads: int,
+    balancings: int = 3,
 ) -> list[np.ndarray]:
     """Minimise max(|w|**2 of a component) / 2 + c * sum(cost * hinge); give the scores.
 
@@ -87,6 +110,7 @@ def optimise(
         stiffness: The least quadratic cost of moving a part, relative to its component's norm.
         tolerance: See `solve`.
         threads: Components are solved side by side.
+        balancings: The most times that each is solved.
     """
 
     def solve_one(learner: Learner) -> tuple[np.ndarray, float]:
@@ -100,7 +124,7 @@ def optimise(
         learner.examples = learner.examples._replace(duals=duals)
         return scores, max(weights.norm, 1e-6)
 
-    for _ in range(_MOST_BALANCINGS):
+    for _ in range(balancings):
         scores, norms = zip(*map_all(solve_one, learners, threads), strict=True)
         old = np.array([learner.share for learner in learners])
         shares = old * np.power(norms, 1.5)

@@ -38,9 +38,17 @@ class MixtureSearch:
         self.windows = np.array([component.window for component in self.model.components])
 
     def examples(
-        self, image: PreparedImage, found: Candidates, keys: np.ndarray, sign: int
+        self,
+        image: PreparedImage,
+        found: Candidates,
+        keys: np.ndarray,
+        sign: int,
+        shrunk: float = 0,
     ) -> ByComponent:
-        """Candidates as examples; those of a pair's second component are mirrored back."""
+        """Candidates as examples; those of a pair's second component are mirrored back.
+
+        The image may be one that was `shrunk` by some steps.
+        """
         batches = []
         for index in np.unique(found.components).tolist():
             learned, is_mirror_image = divmod(index, self.sides)
@@ -55,8 +63,9 @@ class MixtureSearch:
                 anchor_positions(corners, self.model.components[index].anchors) - own.placements
             )
             shifts[..., 1] *= -1 if is_mirror_image else 1
-            geometry = geometry_features(shifts, own.steps >= STEPS_PER_OCTAVE)
-            cells = np.hstack([root, parts]) - self.model.features.lowest
+            geometry = geometry_features(shifts, own.steps + shrunk >= STEPS_PER_OCTAVE)
+            cells = np.hstack([root, parts])
+            cells -= self.model.features.lowest
             own_keys = keys[found.components == index]
             batches.append((learned, make_examples(cells, geometry, own_keys, sign)))
         return batches

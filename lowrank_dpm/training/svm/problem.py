@@ -1,12 +1,17 @@
 """What is to be learned: the usable objects, the components' shapes, and the resolved settings."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from lowrank_dpm.datasets import Sample
 from lowrank_dpm.model import Features, Model
+from lowrank_dpm.training.data.grey import GreySample, in_grey
 from lowrank_dpm.training.data.layout import (
+    CELL_SIZE,
     MANY_IMAGES,
     Grouping,
     Window,
@@ -16,14 +21,17 @@ from lowrank_dpm.training.data.layout import (
 )
 from lowrank_dpm.training.data.objects import Objects, TrainingSet
 from lowrank_dpm.training.settings import TrainingSettings
-from lowrank_dpm.training.svm.components import assemble
+from lowrank_dpm.training.svm.components import STEPS_PER_OCTAVE, assemble
 from lowrank_dpm.training.svm.mining import BACKGROUND_OVERLAP, CLEAR_BACKGROUND_OVERLAP
 from lowrank_dpm.training.svm.mixture import Learner
 from lowrank_dpm.training.svm.mixture_search import MixtureSearch, mixture_searches
 from lowrank_dpm.training.workers import crop_backend
 
+_SMALL_SHARE, _SMALLER_STILL = 0.1, 1.3
+"""Few objects have less area than those at this quantile, divided by that."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class TrainingProblem:
     """What stays fixed while one label is learned.
 
@@ -79,6 +87,30 @@ class TrainingProblem:
         """
         is_ambiguous = self.is_hard and self.grouping.by == "shape"
         return CLEAR_BACKGROUND_OVERLAP if is_ambiguous else BACKGROUND_OVERLAP
+
+    @cached_property
+    def usual_step(self) -> float:
+        """The finest scale that many objects need. A large set has time for every scale."""
+        if len(self.training_set.data) >= MANY_IMAGES:
+            return -math.inf
+        areas = np.prod(self.windows, axis=1)[self.grouping.groups] * CELL_SIZE**2
+        small = np.quantile(self.objects.sides.prod(axis=1) / areas, _SMALL_SHARE)
+        return STEPS_PER_OCTAVE * math.log2(small / _SMALLER_STILL) / 2
+
+    def seen(self, image: int, lap: int) -> Sample:
+        """An image as it is learned from in one pass over them all.
+
+        A model without colour has no variant for grey images, whose gradients may differ much from
+        those of the strongest channel. So it learns from some grey copies.
+        """
+        sample = self.training_set.data[image]
+        serves_both = self.features is Features.HOG and self.settings.serves_grey
+        return GreySample.like(sample) if serves_both and (image + lap) % 3 == 0 else sample
+
+    def for_grey(self) -> "TrainingProblem":
+        """The same without colour, on grey copies of the images."""
+        copies = replace(self.training_set, data=in_grey(self.training_set.data))
+        return replace(self, training_set=copies, features=Features.HOG)
 
     def model(self, learners: Sequence[Learner]) -> Model:
         components = [learner.component for learner in learners]

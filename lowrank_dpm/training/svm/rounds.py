@@ -15,7 +15,7 @@ from lowrank_dpm.training.svm.label_run import LabelRun
 from lowrank_dpm.training.svm.latent import latent_examples
 from lowrank_dpm.training.svm.mining import Quota, hard_negatives
 from lowrank_dpm.training.svm.mixture_search import mixture_searches
-from lowrank_dpm.training.svm.schedule import Round, image_work, plan_rounds
+from lowrank_dpm.training.svm.schedule import Round, image_work, plan_adaptation, plan_rounds
 from lowrank_dpm.training.workers import Workers
 
 
@@ -28,8 +28,11 @@ class _Loop:
     def __init__(self, runs: Sequence[LabelRun], workers: Workers, task: str) -> None:
         self._runs, self._workers, self._task = runs, workers, task
         self._data, self._settings = runs[0].problem.training_set.data, runs[0].problem.settings
-        is_hard = runs[0].problem.is_hard
-        self._rounds = plan_rounds(len(self._data), self._settings.parts > 0, is_hard)
+        size = len(self._data), self._settings.parts > 0
+        if runs[0].adapts:
+            self._rounds = plan_adaptation(*size)
+        else:
+            self._rounds = plan_rounds(*size, runs[0].problem.is_hard)
         self._failures: dict[str, InputError] = {}
         self._active: list[LabelRun] = []
         self._total = sum(self._work(run, self._rounds) for run in runs)
@@ -75,7 +78,11 @@ class _Loop:
         for label, copies in enumerate(samples):
             for _, own in copies.by_image(self._data):
                 by_image[int(own.images[0])][label] = own
-        jobs = [(self._data[image].image, by_image[image]) for image in sorted(by_image)]
+        first = self._active[0]
+        jobs = [
+            (first.problem.seen(image, first.state.rounds), by_image[image])
+            for image in sorted(by_image)
+        ]
         results = self._workers.map(latent_examples, criteria, jobs)
         for (_, asked), found in zip(jobs, results, strict=True):
             for label, batches in found.items():
@@ -101,6 +108,7 @@ class _Loop:
                 run.negatives_per_image(count),
                 not search.model.components[0].root.any(),
                 run.problem.background_overlap,
+                run.problem.usual_step,
             )
             for run, search in zip(runs, searches, strict=True)
         ]

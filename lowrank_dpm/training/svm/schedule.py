@@ -4,9 +4,13 @@ import math
 import sys
 from typing import NamedTuple
 
+from lowrank_dpm.training.data.layout import MANY_IMAGES
+
 _MOST_VISITS = 12_000
 """Of the last rounds together. More images than this add few negatives of a new kind."""
-_LEAST_VISITS = 400
+_LEAST_VISITS = 100
+ALL = sys.maxsize
+"""As many positives as there are objects, and no fewer than any round takes."""
 
 
 class Round(NamedTuple):
@@ -20,6 +24,7 @@ class Round(NamedTuple):
         stiffness: A lower bound on the cost of moving parts. It is relaxed gradually, so that
             parts learn what to look for before they are free to wander.
         tolerance: The solver's.
+        adds: Whether the last round's positives stay beside the new ones.
     """
 
     positives: int
@@ -28,13 +33,17 @@ class Round(NamedTuple):
     own_group: bool = False
     stiffness: float = 0.0
     tolerance: float = 0.03
-
-    @property
-    def is_last(self) -> bool:
-        return self.positives == sys.maxsize
+    adds: bool = False
 
 
-_BRIEF = (
+_QUICK = (
+    Round(0, (6, 15)),
+    *[Round(200, (15, 25), own_group=True)] * 2,
+    Round(300, (20, 40)),
+    Round(150, (6, 10, 15), True, stiffness=0.04),
+    Round(200, (15, 20), True, stiffness=0.015),
+)
+_USUAL = (
     *[Round(600, (20, 40), own_group=True)] * 2,
     Round(1000, (30, 60)),
     Round(1000, (40, 30, 40), True, stiffness=0.04),
@@ -49,16 +58,30 @@ _THOROUGH = (
 
 
 def plan_rounds(images: int, has_parts: bool, thorough: bool = False) -> list[Round]:
-    early = _THOROUGH if thorough else _BRIEF
-    rounds = [Round(0, (20,)), *(each for each in early if has_parts or not each.has_parts)]
     visits = min(max(images, _LEAST_VISITS), _MOST_VISITS)
-    for positives, shares in ((3000, (0.05, 0.1, 0.15)), (sys.maxsize, (0.2, 0.25, 0.25))):
+
+    def late(positives: int, *shares: float, adds: bool = False) -> Round:
         batches = tuple(math.ceil(share * visits) for share in shares)
-        rounds.append(Round(positives, batches, has_parts, tolerance=0.01))
+        return Round(positives, batches, has_parts, tolerance=0.01, adds=adds)
+
+    if images < MANY_IMAGES:
+        rounds = [*_QUICK, late(250, 0.15, 0.25), late(ALL, 0.2, 0.3, 0.4, adds=True)]
+    else:
+        rounds = [Round(0, (20,)), *(_THOROUGH if thorough else _USUAL)]
+        rounds += [late(3000, 0.05, 0.1, 0.15), late(ALL, 0.2, 0.25, 0.25)]
     return [
         each._replace(batches=tuple(min(count, images) for count in each.batches))
         for each in rounds
+        if has_parts or not each.has_parts
     ]
+
+
+def plan_adaptation(images: int, has_parts: bool) -> list[Round]:
+    """The rounds that fit learned weights to another kind of image."""
+    visits = min(max(images, _LEAST_VISITS), _MOST_VISITS)
+    first, last = (min(math.ceil(share * visits), images) for share in (0.12, 0.2))
+    positives = max(200, visits // 2)
+    return [Round(positives, (min(6, images), first, last), has_parts, tolerance=0.02)]
 
 
 def image_work(this: Round) -> int:

@@ -7,9 +7,9 @@ weights. Examples are read as the bytes they are stored in, in a fixed order by 
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from lowrank_dpm.training.svm.examples import BYTE_SCALE, Examples, Weights
+from lowrank_dpm.training.workers import cpu_kernel
 
 _EPOCHS_PER_CHECK = 6
 _MOST_CHECKS = 60
@@ -18,8 +18,6 @@ _NEAR_MARGIN = 0.04
 _BIAS_CURVATURE = 0.25
 """The squared length of the constant feature, relative to the examples'."""
 _CENTRE_SAMPLE = 200
-
-_compiled = njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 class _SvmProblem(NamedTuple):
@@ -65,7 +63,8 @@ def solve(
     problem = _SvmProblem(examples.cells, centre, geometry, lowest, signs, limits)
     duals = _balanced(np.minimum(examples.duals, limits), signs, limits)
     state = _SvmState(duals, np.zeros_like(centre), np.zeros_like(lowest))
-    curvatures = _prepare(problem, state)
+    curvatures, scores = np.empty((2, len(signs)))
+    _prepare(problem, state, curvatures)
     bias_step = max(_BIAS_CURVATURE * curvatures.mean(), 1)
     curvatures += bias_step
 
@@ -79,7 +78,7 @@ def solve(
         for _ in range(_EPOCHS_PER_CHECK):
             bias = _descend(problem, state, curvatures, rng.permutation(active), bias, bias_step)
         weights = Weights(state.cells * BYTE_SCALE, np.maximum(state.geometry, lowest), 0)
-        scores = _scores(problem, state) + bias
+        _score_all(problem, state, bias, scores)
         slack, imbalance = 1 - signs * scores, (signs * duals).sum()
         loss = (limits * np.maximum(slack, 0)).sum()
         gap = loss - (duals * slack).sum() + abs(imbalance)
@@ -110,7 +109,7 @@ def _balanced(duals: np.ndarray, signs: np.ndarray, limits: np.ndarray) -> np.nd
     return duals * (totals.min() / np.maximum(totals, 1e-30))[positive.astype(int)]
 
 
-@_compiled
+@cpu_kernel
 def _score(problem: _SvmProblem, state: _SvmState, index: int) -> float:
     cells, centre, weights = problem.cells[index], problem.centre, state.cells
     on_cells = np.float32(0)
@@ -122,7 +121,7 @@ def _score(problem: _SvmProblem, state: _SvmState, index: int) -> float:
     return score
 
 
-@_compiled
+@cpu_kernel
 def _add(problem: _SvmProblem, state: _SvmState, index: int, amount: float) -> None:
     cells, centre, weights = problem.cells[index], problem.centre, state.cells
     per_byte = np.float32(amount / BYTE_SCALE**2)
@@ -132,10 +131,9 @@ def _add(problem: _SvmProblem, state: _SvmState, index: int, amount: float) -> N
         state.geometry[j] += amount * problem.geometry[index, j]
 
 
-@_compiled
-def _prepare(problem: _SvmProblem, state: _SvmState) -> np.ndarray:
-    """Sum the weights that the duals stand for. Returns the examples' squared lengths."""
-    lengths = np.empty(len(problem.cells))
+@cpu_kernel
+def _prepare(problem: _SvmProblem, state: _SvmState, lengths: np.ndarray) -> None:
+    """Sum the weights that the duals stand for, and write the examples' squared lengths."""
     for index in range(len(lengths)):
         cells, centre, on_cells = problem.cells[index], problem.centre, np.float32(0)
         for j in range(len(cells)):
@@ -146,18 +144,15 @@ def _prepare(problem: _SvmProblem, state: _SvmState) -> np.ndarray:
             lengths[index] += value * value
         if state.duals[index]:
             _add(problem, state, index, state.duals[index] * problem.signs[index])
-    return lengths
 
 
-@_compiled
-def _scores(problem: _SvmProblem, state: _SvmState) -> np.ndarray:
-    scores = np.empty(len(problem.cells))
+@cpu_kernel
+def _score_all(problem: _SvmProblem, state: _SvmState, bias: float, scores: np.ndarray) -> None:
     for index in range(len(scores)):
-        scores[index] = _score(problem, state, index)
-    return scores
+        scores[index] = _score(problem, state, index) + bias
 
 
-@_compiled
+@cpu_kernel
 def _descend(
     problem: _SvmProblem,
     state: _SvmState,
