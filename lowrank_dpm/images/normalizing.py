@@ -52,8 +52,9 @@ def eight_bits(array: Any) -> Any:
     array_size(array)
     values = _tensor_values(array) if is_torch_array(array) else array
     values = np.asarray(values) if isinstance(values, np.ndarray) else values
-    xp = array_namespace(values)
     planes = values[..., None] if values.ndim == 2 else values
+    # The wrapper of NumPy's namespace would take a fifteenth of the command's start-up.
+    xp = np if isinstance(values, np.ndarray) else array_namespace(values)
     if planes.dtype == xp.uint8:
         return planes
     if not xp.isdtype(planes.dtype, ("bool", "integral", "real floating")):

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -77,12 +78,9 @@ def in_srgb(image: Image.Image) -> Image.Image:
     shown = plain if plain.mode == "RGB" else plain.convert("RGB")
     # Viewers too ignore a profile that is broken, or is meant for other channels.
     with suppress(ImageCms.PyCMSError, KeyError, OSError, TypeError):
-        profile = ImageCms.ImageCmsProfile(io.BytesIO(_icc_profile(image.info)))
-        mode = _PROFILE_MODES[profile.profile.xcolor_space]
-        if mode == {"P": "RGB", "PA": "RGB"}.get(image.mode, image.mode.rstrip("AaX")):
-            colours = image if mode == image.mode else shown.convert(mode)
-            srgb = ImageCms.createProfile("sRGB")
-            shown = ImageCms.buildTransform(profile, srgb, mode, "RGB").point(colours)
+        mode = {"P": "RGB", "PA": "RGB"}.get(image.mode, image.mode.rstrip("AaX"))
+        if (profile := _icc_profile(image.info)) and (transform := _to_srgb(profile, mode)):
+            shown = transform.point(image if mode == image.mode else shown.convert(mode))
     if plain.mode == "RGBA":
         lowest, highest = (alpha := plain.getchannel("A")).getextrema()
         # Screen captures fill their fourth channel with zeros, but a frame may really be empty.
@@ -90,6 +88,21 @@ def in_srgb(image: Image.Image) -> Image.Image:
             shown.putalpha(alpha)
     shown.info = {key: image.info[key] for key in _PLAYBACK if key in image.info}
     return shown
+
+
+@lru_cache(maxsize=8)
+def _to_srgb(content: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None if there is nothing to do. Many cameras state sRGB, and converting to it takes long."""
+    profile = ImageCms.ImageCmsProfile(io.BytesIO(content))
+    if _PROFILE_MODES[profile.profile.xcolor_space] != mode:
+        return None
+    srgb, shareable = ImageCms.createProfile("sRGB"), ImageCms.Flags.NOCACHE
+    transform = ImageCms.buildTransform(profile, srgb, mode, "RGB", flags=shareable)
+    if mode != "RGB":
+        return transform
+    colours = 15 * np.indices((18, 18, 18), np.uint8).reshape(3, 18, -1).T
+    moved = np.asarray(transform.point(Image.fromarray(colours)), int) - colours
+    return transform if abs(moved).max() > 1 else None
 
 
 def _icc_profile(info: Mapping[Any, Any]) -> bytes:

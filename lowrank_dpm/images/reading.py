@@ -101,11 +101,16 @@ def read_as_shown(source: ImageSource) -> Image.Image:
 
     Any other is RGB. Of the metadata it keeps only the timing of an animation's frame.
     """
+    return in_srgb(read_detached(source))
+
+
+def read_detached(source: ImageSource) -> Image.Image:
+    """The same before `in_srgb`, with its colours as they are stored."""
     if not isinstance(source, _NOT_ARRAYS):
         _check_size(array_size(source), None, "the array")
-        return in_srgb(detached(to_host(eight_bits(source)), {}))
+        return detached(to_host(eight_bits(source)), {})
     with _main_page(source, None) as (image, _, upright):
-        return in_srgb(detached(upright, image.info))
+        return detached(upright, image.info)
 
 
 def read_frames(path: str | PathLike[str] | Encoded) -> Iterator[FileFrame]:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,17 +11,20 @@ from operator import attrgetter
 from queue import SimpleQueue
 from threading import RLock, Thread
 
+from lowrank_dpm.boxes import Detections
 from lowrank_dpm.detector import Detector
 from lowrank_dpm.images import Frame, ImageError, image_size, read_frames
 from lowrank_dpm.jobs.copies import ImageOutput
 from lowrank_dpm.jobs.results.formats import Result
 from lowrank_dpm.jobs.sources import Source
-from lowrank_dpm.parallel.threads import noting
+from lowrank_dpm.parallel.threads import in_order, noting
 from lowrank_dpm.support.errors import MissingExtraError
 from lowrank_dpm.support.words import counted
 from lowrank_dpm.video import Video, VideoError
 
 _TASK = "Detecting"
+_MOST_COPYING_THREADS = 4
+"""Each holds several copies of a photo."""
 _UNREADABLE = (ImageError, MissingExtraError, OSError, VideoError)
 
 
@@ -52,7 +55,7 @@ class Batch:
     _is_over: bool = False
     _writing: RLock = field(default_factory=RLock)
     _unfinished: ExitStack = field(default_factory=ExitStack)
-    """The outputs of endless sources, whose threads may still wait for a frame at the end."""
+    """What other threads may still be writing at the end: copies, and endless sources' outputs."""
 
     def run(self, sources: Sequence[Source]) -> None:
         endless = [source for source in sources if source.is_endless]
@@ -105,21 +108,33 @@ class Batch:
                 yield from self._images(group)
 
     def _images(self, sources: Iterable[Source]) -> Iterator[None]:
-        """Takes a step for each image. The detector's threads decode the files."""
+        """Takes a step for each image. Threads decode the files, and others write the copies."""
         waiting, errors = deque[Source](), list[Exception]()
         paths = (source.path for source in noting(sources, waiting))
         detected = self.detector.detect_many(paths, executor=self.executor, on_error=errors.append)
-        for found in detected:
+
+        def reported(found: Detections) -> tuple[Source, Detections] | None:
             source = waiting.popleft()
             if errors:
                 self._fail(source, errors.pop())
-            else:
-                with self._writing:
-                    self.images += 1
-                    self._report(Result(source, image_size(source.path), found))
-                    for output in self.outputs:
-                        output.add_image(source, found)
-            yield
+                return None
+            with self._writing:
+                self.images += 1
+                self._report(Result(source, image_size(source.path), found))
+            return source, found
+
+        def copy(image: tuple[Source, Detections] | None) -> None:
+            if image is not None:
+                for output in self.outputs:
+                    output.add_image(*image)
+
+        searched = map(reported, detected)
+        if (threads := min(self.threads, _MOST_COPYING_THREADS)) == 1 or not self.outputs:
+            yield from map(copy, searched)
+            return
+        # The run waits for this pool however it ends, so that no file is left half written.
+        with self._unfinished.enter_context(ThreadPoolExecutor(threads)) as pool:
+            yield from in_order(partial(pool.submit, copy), searched, lambda: threads + 1)
 
     def _video_or_pages(self, source: Source) -> None:
         if not source.is_video:

@@ -4,13 +4,19 @@ import numpy as np
 from PIL import Image
 
 from lowrank_dpm.boxes import Detections
-from lowrank_dpm.images import ImageSource, read_as_shown
+from lowrank_dpm.images import ImageSource
+from lowrank_dpm.images.pixels import in_srgb
+from lowrank_dpm.images.reading import read_detached
 
 
 def crop_detections(image: ImageSource, found: Detections) -> list[Image.Image]:
     """A new, upright sRGB image of what lies in each box: RGBA if the image has transparency."""
-    shown = read_as_shown(image)
-    return [shown.crop(covered_pixels(box, shown)) for box in found.boxes]
+    whole = read_detached(image)
+    # Converting colours takes long, so only the crops are. Transparency is judged on the whole.
+    if has_alpha := whole.has_transparency_data:
+        whole = in_srgb(whole)
+    crops = [whole.crop(covered_pixels(box, whole)) for box in found.boxes]
+    return crops if has_alpha else list(map(in_srgb, crops))
 
 
 def covered_pixels(box: np.ndarray, image: Image.Image) -> tuple[int, int, int, int]:

@@ -124,6 +124,6 @@ def _blurred(image: ImageSource, boxes: np.ndarray, margin: float) -> Image.Imag
         copy.putalpha(alpha)
     for box in boxes + margin * np.tile(boxes[:, 2:] - boxes[:, :2], 2) * (-1, -1, 1, 1):
         if 0 not in (region := copy.crop(corners := covered_pixels(box, copy))).size:
-            means = region.resize((_COLOURS_ACROSS,) * 2, Image.Resampling.BOX)
+            means = region.resize((_COLOURS_ACROSS,) * 2, Image.Resampling.BOX, reducing_gap=8)
             copy.paste(means.resize(region.size, Image.Resampling.BILINEAR), corners)
     return copy

@@ -111,15 +111,7 @@ class _Encoder:
         self.last_tick = -1
 
     def add(self, image: ImageSource, seconds: float) -> list[Any]:
-        pixels, codec = read_image(image), self._stream.codec_context
-        rows, columns = pixels.shape[:2]
-        if rows % 2 or columns % 2:
-            pixels = np.pad(pixels, ((0, rows % 2), (0, columns % 2), (0, 0)), "edge")
-        if self.last_tick < 0:
-            codec.height, codec.width = pixels.shape[:2]
-        elif pixels.shape[:2] != (codec.height, codec.width):
-            pixels = np.asarray(ImageOps.pad(Image.fromarray(pixels), (codec.width, codec.height)))
-        frame = self._av.VideoFrame.from_numpy_buffer(pixels, format="rgb24")
+        frame, codec = self._fitted(image), self._stream.codec_context
         frame = self._converter.reformat(
             frame, format=codec.pix_fmt, dst_colorspace="ITU709", dst_color_range="MPEG", threads=1
         )
@@ -127,6 +119,24 @@ class _Encoder:
         self.last_tick = max(round(seconds / _TICK), self.last_tick + 1)
         frame.pts, frame.time_base = self.last_tick, _TICK
         return self.encode(frame)
+
+    def _fitted(self, image: ImageSource) -> Any:
+        codec, is_first = self._stream.codec_context, self.last_tick < 0
+        size = (0, 0) if is_first else (codec.width, codec.height)
+        # With any `info` an image may be stored on its side, or have a transparent colour.
+        if type(image) is Image.Image and (image.mode, image.size, image.info) == ("RGB", size, {}):
+            # A drawing goes as Pillow holds it, with four bytes a pixel.
+            pixels = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8)
+            return self._av.VideoFrame.from_numpy_buffer(pixels.reshape(*size[::-1], 4), "rgba")
+        pixels = read_image(image)
+        rows, columns = pixels.shape[:2]
+        if rows % 2 or columns % 2:
+            pixels = np.pad(pixels, ((0, rows % 2), (0, columns % 2), (0, 0)), "edge")
+        if is_first:
+            codec.height, codec.width = pixels.shape[:2]
+        elif pixels.shape[1::-1] != size:
+            pixels = np.asarray(ImageOps.pad(Image.fromarray(pixels), size))
+        return self._av.VideoFrame.from_numpy_buffer(pixels, format="rgb24")
 
     def encode(self, frame: Any) -> list[Any]:
         packets = self._stream.encode(frame)

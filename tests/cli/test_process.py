@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,21 @@ def test_a_signal_ends_it_quietly_with_no_half_written_file(clip, number):
         _, err = process.communicate(timeout=100)
     assert (process.returncode, without_notices(err)) == (-number, "")
     assert files_under("out") == []
+
+
+def test_a_signal_waits_for_the_copies_that_threads_are_writing():
+    Path("many").mkdir()
+    Image.fromarray(random_image(300, 300)).resize((1500, 1500)).save("many/0.png")
+    for number in range(1, 40):
+        os.link("many/0.png", f"many/{number}.png")
+    line = "detect -m thing.npz many --draw out --threads 2 --min-size 1000"
+    with start_heeding(signal.SIGINT, line) as process:
+        while process.poll() is None and not any(Path("out").glob(".partial*")):
+            time.sleep(0.001)
+        process.send_signal(signal.SIGINT)
+        _, err = process.communicate(timeout=100)
+    assert (process.returncode, without_notices(err)) == (-signal.SIGINT, "")
+    assert {name[0].isdigit() for name in files_under("out")} == {True}
 
 
 def output_until_terminated(block):

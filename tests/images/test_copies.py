@@ -6,7 +6,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import ExifTags, Image, ImageSequence
+from PIL import ExifTags, Image, ImageCms, ImageSequence
 
 from lowrank_dpm import blur_detections, crop_detections, draw_detections
 from lowrank_dpm.images import read_as_shown, read_frames, read_image
@@ -226,3 +226,20 @@ def test_opaque_transparent_and_empty_frames_may_follow_each_other(tmp_path, suf
 def test_a_wide_gamut_photo_keeps_the_colour_of_its_flag(shared):
     wide = blur_detections(shared / "inputs/media/p3.jpg", NOTHING)
     assert np.abs(np.asarray(wide, int) - (126, 14, 25)).max(axis=2).min() <= 2
+
+
+@each_job
+def test_colours_that_are_stated_to_be_srgb_stay_as_they_are(tmp_path, job):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    Image.fromarray(pixels := random_image(48, 64)).save(tmp_path / "a.png", icc_profile=profile)
+    np.testing.assert_array_equal(copy := job(tmp_path / "a.png"), pixels)
+    assert "icc_profile" not in copy.info
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L"])
+@pytest.mark.parametrize("name", ["a.tif", "a.png"])
+def test_a_frames_original_outlasts_the_later_frames_and_its_file(tmp_path, name, mode):
+    first, second = (Image.fromarray(pixels).convert(mode) for pixels in (RGBA, RGBA[::-1]))
+    first.save(tmp_path / name, save_all=True, append_images=[second])
+    for frame, page in zip(list(read_frames(tmp_path / name)), (first, second), strict=True):
+        np.testing.assert_array_equal(seen(frame.original), seen(page))

@@ -6,6 +6,7 @@ from contextlib import suppress
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from lowrank_dpm.video import Video, VideoError, write_video
 from tests.clips import write_with_sound
@@ -115,3 +116,14 @@ def test_a_recording_outlasts_a_full_disk(tmp_path):
     line = [sys.executable, "-c", FILLING_THE_DISK, tmp_path / "a.mp4"]
     cause, added = map(int, subprocess.check_output(line).split())
     assert cause == errno.EFBIG and len(playable_times(tmp_path / "a.mp4")) >= added - 10 > 0
+
+
+def test_a_pil_image_is_written_as_its_array_would_be(tmp_path):
+    frames, copies = [flat((200, 40 * number, 90)) for number in range(3)], []
+    for convert in (np.asarray, Image.fromarray):
+        with write_video(tmp_path / "a.mp4", 10) as add:
+            for number, pixels in enumerate(frames):
+                add(convert(pixels), number / 10)
+        with Video(tmp_path / "a.mp4") as video:
+            copies.append([frame.pixels for frame in video])
+    np.testing.assert_allclose(*copies, atol=2)
