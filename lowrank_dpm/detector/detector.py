@@ -283,7 +283,13 @@ class HidingDetector(Detector):
 
     def _compile(self, models: Sequence[Model], backend: Backend, options: SearchOptions) -> None:
         super()._compile(models, backend, options.with_default_threshold(0))
-        finer = [replace(model, enlargement=min(2 * model.enlargement, 64)) for model in models]
+        # A model that keeps to a range of sizes would lose its largest objects.
+        finer = [
+            model
+            if model.size_prior
+            else replace(model, enlargement=min(2 * model.enlargement, 64))
+            for model in models
+        ]
         lowest = options.with_default_threshold(max(options.towards_floor, CUT_TOWARDS_FLOOR))
         if any(options.threshold_for(model) < lowest.threshold_for(model) for model in models):
             lowest = options

@@ -12,6 +12,7 @@ from lowrank_dpm.channels import Features
 from lowrank_dpm.training.from_examples import tiles
 from lowrank_dpm.training.from_examples.template import Template
 from lowrank_dpm.training.from_examples.threshold import parting_score
+from tests.clips import write_clip
 from tests.command import run_here
 from tests.synthetic import random_image
 
@@ -93,6 +94,27 @@ def test_other_backends_agree(backend):
     ours, theirs = (dpm.Detector(model, each).detect(image) for each in ("numpy", backend))
     np.testing.assert_allclose(theirs.boxes, ours.boxes, atol=0.01)
     np.testing.assert_allclose(theirs.scores, ours.scores, atol=1e-3)
+
+
+def test_the_detector_for_hiding_finds_them_too(pills):
+    image, boxes = tray(3, side=30, grid=(2, 3))
+    found = dpm.Detector(pills).for_hiding().detect(image)
+    assert best_overlaps(boxes, found.boxes.astype(float))[1].min() > 0.5
+
+
+@pytest.mark.slow
+def test_the_model_can_be_calibrated(pills):
+    model = dpm.calibrate(pills, [tray(seed)[0] for seed in range(4)])
+    image, boxes = tray(9)
+    assert_finds(dpm.Detector(model, search="neighborhood").detect(image), boxes)
+
+
+def test_a_video_gives_the_examples_in_its_first_frame(tmp_path, capsys):
+    (first, boxes), (second, _) = tray(0), tray(1)
+    write_clip(tmp_path / "belt.mp4", [first, second])
+    like = ",".join(map(str, boxes[8]))
+    ended = run_here(capsys, f"detect --like {like}", tmp_path / "belt.mp4")
+    assert [len(each["detections"]) for each in ended.records] == [30, 30]
 
 
 def test_objects_at_any_angle_are_found():

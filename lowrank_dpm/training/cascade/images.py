@@ -83,6 +83,8 @@ def read_shrunk(sample: Sample, model: Model) -> tuple[np.ndarray, np.ndarray]:
     scale = math.sqrt(_USUAL_PIXELS / area)
     if len(boxes):
         scale = max(scale, 2 * model.min_size / max(np.median(boxes[:, 3] - boxes[:, 1]), 1))
+    if model.size_prior:  # It finds nothing at another scale.
+        scale = 1
     scale = min(scale, math.sqrt(_MOST_PIXELS / area) / model.enlargement)
     if scale >= 1:
         return pixels, boxes

@@ -21,8 +21,10 @@ from lowrank_dpm.training.from_examples.windows import Windows
 from lowrank_dpm.training.whitening import Whitening
 from lowrank_dpm.training.workers import crop_backend
 
-_SURE = 0.65
-"""The share of the typical score from which a find is learned from."""
+_FIRST_SURE, _LEAST_SURE, _MARGIN = 0.65, 0.55, 0.2
+"""In shares of the typical score: a find is learned from if it is over the first, and in later
+rounds if it is over the second and clear of the threshold. Rare objects would otherwise give way
+to anything common that is a little like them."""
 _GROWTH, _MOST_LEARNED, _MOST_FINDS = 3, 300, 1500
 _LEAST_SHARE, _LEAST_SCORE = 0.35, 2.5
 """The examples may be the only objects there are. A typical object has at least this share of a
@@ -67,26 +69,32 @@ class Learner:
             first = first._replace(features=template.upright(0, both, whitening.mean))
         self._own = first.where(slice(0))
         self._fit(first)
-        self._search(_SURE)
+        self._search()
 
     def _cells_of(self, sample: Sample) -> np.ndarray:
         image, boxes = Image.fromarray(sample.read()), sample.only(self._label).boxes
         return np.array([self._template.cells_around(image, box) for box in boxes])
 
-    def improve(self, share: float = _SURE) -> None:
-        """Learn from the sure finds, and search for what has this share of the typical score."""
+    def improve(self) -> None:
+        """Learn from the sure finds, and search again."""
         most = min(_GROWTH * (self._examples.size + self._own.size + 2), _MOST_LEARNED)
-        self._own = self._finds.where(self._finds.scores > _SURE * self.typical).where(slice(most))
+        sure = max(self._threshold() + _MARGIN, _LEAST_SURE) if self._own.size else _FIRST_SURE
+        self._own = self._finds.where(self._finds.scores > sure * self.typical).where(slice(most))
         self._fit(self._examples)
-        self._search(share)
+        self._search()
+
+    def _threshold(self) -> float:
+        return parting_score(self._finds.scores / self.typical)
 
     def _fit(self, examples: Windows) -> None:
         self._regression = fitted = Regression(self._whitening, examples, self._own)
         self._least_typical = max(_LEAST_SHARE * fitted.learned_score, _LEAST_SCORE)
-        self.typical = max(fitted.held_out_score, self._least_typical)
+        # A single example's score says little, as the finds were chosen for being like it.
+        of_examples = fitted.held_out_scores[: examples.size].mean() if examples.size > 1 else 0
+        self.typical = max(np.median(fitted.held_out_scores), of_examples, self._least_typical)
 
-    def _search(self, share: float) -> None:
-        lowest = share * (self.typical if self._own.size else self._least_typical)
+    def _search(self) -> None:
+        lowest = LOWEST * (self.typical if self._own.size else self._least_typical)
         weights, mean = self._regression.weights, self._whitening.mean
         model = self._template.model(self._label, weights, mean, self.typical)
         engine = crop_backend().compile([model], self._options)
@@ -120,9 +128,8 @@ class Learner:
         return Windows(images, boxes + np.tile(tile.corner, 2), features, found.scores)
 
     def finish(self) -> Model:
-        """After a last round, the model. Its operating point is 0."""
-        self.improve(LOWEST)
-        threshold = parting_score(self._finds.scores / self.typical)
+        """The model, whose operating point is 0."""
+        threshold = self._threshold()
         weights = _SCORE_RANGE / self.typical * self._regression.weights
         mean, bias = self._whitening.mean, -_SCORE_RANGE * threshold
         model = self._template.model(self._label, weights, mean, _SCORE_RANGE, bias)

@@ -19,7 +19,7 @@ class Regression:
     Attributes:
         weights: The flat filter.
         learned_score: The median score of the examples and the finds.
-        held_out_score: What that would be if each had been left out.
+        held_out_scores: What each of them would score if it had been left out.
     """
 
     def __init__(self, whitening: Whitening, examples: Windows, finds: Windows) -> None:
@@ -37,7 +37,7 @@ class Regression:
         errors = shares / inverse.diagonal()
         self._influences = (inverse * errors[:, None] / spread).astype(np.float32) @ whitened
         self.learned_score = float(np.median(kernel @ shares) / spread)
-        self.held_out_score = float(np.median(1 - errors) / spread)
+        self.held_out_scores = (1 - errors) / spread
 
     def held_out(self, finds: Windows) -> Windows:
         """The finds best first, each with the score that it would have had it not been learned."""

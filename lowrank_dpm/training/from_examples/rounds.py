@@ -23,8 +23,8 @@ from lowrank_dpm.training.workers import Workers
 SMALLEST_SIDE = 4
 """A box needs the area of a square of so many pixels."""
 
-_TRIAL_ROUNDS, _FURTHER_ROUNDS = 2, 3
-_TURNING_GAIN = 1.25
+_TRIAL_ROUNDS, _FURTHER_ROUNDS = 2, 4
+_TURNING_GAIN = 1.5
 """Objects are sought at every angle if a typical one then scores so many times as high."""
 _MOST_EXAMPLES = 100
 _ONE_AT_A_TIME = threading.Lock()

@@ -6,7 +6,7 @@ from lowrank_dpm.scores import probabilities
 
 LOWEST = 0.3
 """Scores are 0 for the mean background and 1 for a typical object. Lower ones are not looked at."""
-_TRIED = np.arange(LOWEST, 0.8, 0.005)
+_TRIED = np.arange(LOWEST, 0.9, 0.005)
 _ROUNDS = 20
 _USUAL_DECAY, _USUAL_SPREAD, _USUAL_WEIGHT = 0.07, 0.2, 4
 """What is assumed of the background and of the objects weighs as much as a few scores."""
