@@ -15,7 +15,7 @@ from lowrank_dpm.datasets.cleaning import too_small, warn_of_left_out
 from lowrank_dpm.model import Model, ModelSet
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.training.from_examples.background import whitening_for
-from lowrank_dpm.training.from_examples.learner import Learner
+from lowrank_dpm.training.from_examples.self_training import SelfTraining
 from lowrank_dpm.training.from_examples.template import Template
 from lowrank_dpm.training.from_examples.tiles import choose_tiles
 from lowrank_dpm.training.workers import Workers
@@ -24,8 +24,9 @@ SMALLEST_SIDE = 4
 """A box needs the area of a square of so many pixels."""
 
 _TRIAL_ROUNDS, _FURTHER_ROUNDS = 2, 4
-_TURNING_GAIN = 1.5
-"""Objects are sought at every angle if a typical one then scores so many times as high."""
+_TURNING_GAIN, _MORE_FINDS = 1.5, 2
+"""Objects are sought at every angle if a typical one then scores so many times as high, or if so
+many times as many are found."""
 _MOST_EXAMPLES = 100
 _ONE_AT_A_TIME = threading.Lock()
 """The limit on BLAS's threads is the whole process's, and is undone by whoever set it."""
@@ -73,17 +74,23 @@ def _learn(data: Dataset, label: str, choices: Choices, threads: int) -> Model:
     tiles = choose_tiles(data, label, min(each.finest_cell for each in templates))
     by_window = {each.window: each for each in reversed(templates)}
     whitenings = {window: whitening_for(each, tiles) for window, each in by_window.items()}
-    learners = [
-        Learner(data, label, each, tiles, whitenings[each.window], choices.mirror, threads)
+    runs = [
+        SelfTraining(data, label, each, tiles, whitenings[each.window], choices.mirror, threads)
         for each in templates
     ]
-    for learner in learners * _TRIAL_ROUNDS:
-        learner.improve()
-    upright, turning = learners[0], learners[-1]
-    chosen = turning if turning.typical > _TURNING_GAIN * upright.typical else upright
+    for run in runs * _TRIAL_ROUNDS:
+        run.improve()
+    chosen = _better(runs[0], runs[-1])
     for _ in range(_FURTHER_ROUNDS):
         chosen.improve()
     return _described(chosen.finish(), data)
+
+
+def _better(upright: SelfTraining, turning: SelfTraining) -> SelfTraining:
+    """Among turned objects, an upright filter either blurs or keeps to those at one angle."""
+    finds_more = turning.sure_finds().size > _MORE_FINDS * (upright.sure_finds().size + 1)
+    gain = 1 if finds_more else _TURNING_GAIN
+    return turning if turning.typical > gain * upright.typical else upright
 
 
 def _described(model: Model, data: Dataset) -> Model:

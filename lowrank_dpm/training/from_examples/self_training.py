@@ -33,7 +33,7 @@ _SCORE_RANGE = 4.0
 """What a typical object outscores the background by in the finished model."""
 
 
-class Learner:
+class SelfTraining:
     """Holds a filter and what it has found. The boxes of other labels are counter-examples.
 
     Attributes:
@@ -75,11 +75,14 @@ class Learner:
         image, boxes = Image.fromarray(sample.read()), sample.only(self._label).boxes
         return np.array([self._template.cells_around(image, box) for box in boxes])
 
-    def improve(self) -> None:
-        """Learn from the sure finds, and search again."""
-        most = min(_GROWTH * (self._examples.size + self._own.size + 2), _MOST_LEARNED)
+    def sure_finds(self) -> Windows:
         sure = max(self._threshold() + _MARGIN, _LEAST_SURE) if self._own.size else _FIRST_SURE
-        self._own = self._finds.where(self._finds.scores > sure * self.typical).where(slice(most))
+        return self._finds.where(self._finds.scores > sure * self.typical)
+
+    def improve(self) -> None:
+        """Learn from the best of the sure finds, and search again."""
+        most = min(_GROWTH * (self._examples.size + self._own.size + 2), _MOST_LEARNED)
+        self._own = self.sure_finds().where(slice(most))
         self._fit(self._examples)
         self._search()
 
