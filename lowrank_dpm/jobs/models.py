@@ -18,7 +18,6 @@ from lowrank_dpm.model.loading import load_models, model_file
 from lowrank_dpm.model.model_set import with_labels
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import AnyPath, fitted
-from lowrank_dpm.training.svm.checkpoint import CheckpointFolder
 from lowrank_dpm.video.addresses import is_stream
 
 logger = logging.getLogger(__name__)
@@ -37,6 +36,8 @@ def train_to_file(
         **options: Those of `train_many`. Without a `checkpoint`, the checkpoints are kept beside
             the output until it is written.
     """
+    from lowrank_dpm.training.svm.checkpoint import CheckpointFolder  # Slow to load.
+
     check_model_output(Path(output), [], force)
     named = options.pop("checkpoint", None)
     folder = CheckpointFolder(Path(named or fitted(Path(f"{os.fspath(output)}.checkpoint"))))

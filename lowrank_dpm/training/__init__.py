@@ -1,4 +1,6 @@
-"""Latent SVM training of a mixture of deformable part models."""
+"""Learning models: by a latent SVM, or from a few examples."""
 
-from lowrank_dpm.training.from_examples import train_from_examples
-from lowrank_dpm.training.trainer import train, train_many
+import lazy_loader
+
+# Loading all that the SVM needs would take as long as learning from examples does.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -51,8 +51,7 @@ def train_from_examples(
     is_one, other = not isinstance(image, list | tuple), f"unlike {label}"
     images: Any = [image] if is_one else image
     likes, unlikes = (
-        [[]] * len(images) if each is None else [each] if is_one else _per_image(each, len(images))
-        for each in (boxes, unlike)
+        _per_image([each] if is_one else each, len(images)) for each in (boxes, unlike)
     )
     samples = []
     for index, (source, *given) in enumerate(zip(images, likes, unlikes, strict=True)):
@@ -69,6 +68,8 @@ def train_from_examples(
 
 
 def _per_image(given: Any, count: int) -> list[Any]:
+    if given is None:
+        return [None] * count
     if not isinstance(given, Sequence | np.ndarray) or len(given) != count:
         raise InputError(f"for a list of {counted(count, 'image')}, give a list of boxes for each")
     return list(given)
@@ -77,7 +78,7 @@ def _per_image(given: Any, count: int) -> list[Any]:
 def _checked(given: Any, name: str, shape: Sequence[int]) -> np.ndarray:
     """An annotation's swapped corners are put in order, but typed ones may be x, y, w, h."""
     try:
-        boxes = np.array(given, float, ndmin=2)
+        boxes = np.array([] if given is None else given, float, ndmin=2)
     except (TypeError, ValueError):
         boxes = np.full((1, 1), np.nan)
     if not boxes.size:

@@ -105,7 +105,9 @@ class Template:
         cos, sin = np.cos(angle := turn * np.pi / HALF_TURN), np.sin(angle)
         rotation = np.array([[cos, sin], [-sin, cos]])
         # These are the bounds of a turned ellipse.
-        window, sides = np.sqrt(np.square([self.window, self.sides]) @ np.square(rotation))
+        window, sides = np.sqrt(
+            np.square(np.vstack([self.window, self.sides])) @ np.square(rotation)
+        )
         rows, columns = np.rint(window).astype(int).tolist()
         offsets = (_centred(self.window) @ rotation.T)[:, None] - _centred((rows, columns))
         # Lanczos's kernel blurs little, so that no angle scores much lower than another.
