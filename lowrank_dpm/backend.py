@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from array_api_compat import array_namespace, is_jax_array
+from array_api_compat import array_namespace, is_jax_array, is_torch_array
 
 from lowrank_dpm.boxes.nms import suppressors, voted
 from lowrank_dpm.engine import Engine, PortableEngine, Pyramid, SearchOptions
@@ -82,8 +82,10 @@ class Backend:
         return xp.astype((sums[:, 0::2, :] + sums[:, 1::2, :] + 2) >> 2, xp.uint8)
 
     def _own(self, pixels: Array) -> Array:
-        is_own = isinstance(pixels, type(self.xp.empty(0)))
-        return pixels if is_own else self.xp.asarray(to_host(pixels))
+        if not isinstance(pixels, type(empty := self.xp.empty(0))):
+            return self.xp.asarray(to_host(pixels))
+        # The filters are on the default device, and PyTorch computes across no two.
+        return pixels.to(empty.device) if is_torch_array(pixels) else pixels
 
     def hog(self, pixels: Array, cell_size: int, features: Features = Features.HOG) -> Array:
         plan = one_level(tuple(pixels.shape[:2]), Level(0, cell_size, features))

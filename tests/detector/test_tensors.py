@@ -138,6 +138,12 @@ def test_its_features_are_tensors():
     assert_allclose(features, dpm.hog(RGB), atol=1e-5)
 
 
+def test_it_computes_on_the_default_device_wherever_the_image_is():
+    image = PLANES.permute(1, 2, 0)
+    with torch.device("meta"):
+        assert Backend(torch).halved(image).is_meta
+
+
 def test_it_learns_and_applies_a_low_rank_filter():
     examples, labels = map(torch.from_numpy, planted_examples(200))
     examples.requires_grad_()
