@@ -73,6 +73,7 @@ def learn_low_rank_filter(
         "tolerance": float(tolerance),
         "iterations": int(iterations),
     }
+    solver_of: Callable[[np.ndarray], Solver]
     solver_of = partial(Solver, get_backend(backend), labels, weights, **settings)
     if mu is not None:
         return solver_of(examples).run(float(mu))
