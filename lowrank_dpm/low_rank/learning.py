@@ -68,13 +68,15 @@ def learn_low_rank_filter(
     else:
         check_number("rank", rank, 1e-6)
     # Plain numbers, since NumPy's would make float32 arrays wider.
-    settings: dict[str, Any] = {
-        "smoothing": float(smoothing),
-        "tolerance": float(tolerance),
-        "iterations": int(iterations),
-    }
-    solver_of: Callable[[np.ndarray], Solver]
-    solver_of = partial(Solver, get_backend(backend), labels, weights, **settings)
+    solver_of = partial(
+        Solver,
+        get_backend(backend),
+        labels,
+        weights,
+        smoothing=float(smoothing),
+        tolerance=float(tolerance),
+        iterations=int(iterations),
+    )
     if mu is not None:
         return solver_of(examples).run(float(mu))
     return _with_terms(terms_for(rank, examples), examples, solver_of)
