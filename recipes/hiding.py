@@ -1,6 +1,7 @@
 """How many annotated faces the settings of `--blur` hide, as in docs/faces.md.
 
 python -m recipes.hiding faces/training.xml faces/testing.xml
+python -m recipes.hiding --video clip.mp4
 """
 
 import argparse
@@ -13,6 +14,7 @@ import numpy as np
 import lowrank_dpm as dpm
 from lowrank_dpm.boxes import clip, side_lengths, turned_boxes
 from lowrank_dpm.jobs.hiding import MARGIN
+from lowrank_dpm.video import Video
 
 _HIDDEN = 0.7
 """A face is hidden if this share of its box is blurred."""
@@ -44,11 +46,26 @@ def views(pixels: np.ndarray, faces: np.ndarray) -> Iterator[tuple[str, np.ndarr
         yield "cut by the side", pixels[:, x:], face[None] - (x, 0, x, 0)
 
 
+def compare_in_video(detector: dpm.Detector, path: Path) -> None:
+    """Of the usual detections at the sizes of `--blur`, how many its search of a video covers."""
+    smallest = min(model.min_size for model in detector.models) / 2
+    each, hidden = dpm.Detector(detector.models, min_size=smallest), []
+    with Video(path) as video:
+        for frame, found in detector.for_hiding().detect_frames(video):
+            blurred = mask_of(frame.pixels.shape, found.boxes, MARGIN)
+            boxes = each.detect(frame.pixels).boxes
+            hidden += [blurred[pixels_of(box)].mean() >= _HIDDEN for box in boxes]
+    print(f"{path}: {sum(hidden)} of {len(hidden)} hidden before any box is held")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure what the settings of --blur hide.")
-    parser.add_argument("annotations", type=Path, nargs="+")
+    parser.add_argument("annotations", type=Path, nargs="*")
+    parser.add_argument("--video", type=Path, help="Compare with a search of every frame.")
     parser.add_argument("--model", default="face")
     arguments = parser.parse_args()
+    if arguments.video:
+        return compare_in_video(dpm.Detector(arguments.model), arguments.video)
     detector = dpm.Detector(arguments.model).for_hiding()
     hidden, elsewhere = defaultdict(list), []
     for sample in (each for path in arguments.annotations for each in dpm.load_dataset(path)):

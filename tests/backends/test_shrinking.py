@@ -13,6 +13,7 @@ from PIL import Image
 import lowrank_dpm as dpm
 from lowrank_dpm.backend import get_backend
 from lowrank_dpm.boxes import clip, iou
+from lowrank_dpm.detector import shrinking
 from lowrank_dpm.engine import SearchOptions
 from lowrank_dpm.model.loading import BUNDLED
 from lowrank_dpm.support.arrays import to_host
@@ -52,8 +53,12 @@ def test_the_kernel_stays_within_an_image_of_any_width(end):
         assert_array_equal(get_backend("numpy").halved(pixels), reduced(pixels, 1))
 
 
-@pytest.mark.parametrize(("min_size", "halvings"), [(120, 0), (124, 1), (240, 1), (256, 2)])
-def test_it_is_the_search_of_the_smaller_image(min_size, halvings):
+@pytest.mark.parametrize(
+    ("min_size", "large", "halvings"),
+    [(120, 1e6, 0), (120, 1e5, 1), (124, 1e5, 1), (124, 5e4, 2), (256, 1e6, 2)],
+)
+def test_it_is_the_search_of_the_smaller_image(min_size, large, halvings, monkeypatch):
+    monkeypatch.setattr(shrinking, "_LAST_HALVING_PIXELS", large)
     factor, options = 2**halvings, {"threshold": -0.9}
     found = detector("numpy", "auto", model(), min_size=min_size, max_size=400, **options)
     small = detector(
