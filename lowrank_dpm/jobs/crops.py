@@ -15,11 +15,11 @@ def crop_detections(image: ImageSource, found: Detections) -> list[Image.Image]:
     # Converting colours takes long, so only the crops are. Transparency is judged on the whole.
     if has_alpha := whole.has_transparency_data:
         whole = in_srgb(whole)
-    crops = [whole.crop(covered_pixels(box, whole)) for box in found.boxes]
+    crops = list(map(whole.crop, covered_pixels(found.boxes, whole)))
     return crops if has_alpha else list(map(in_srgb, crops))
 
 
-def covered_pixels(box: np.ndarray, image: Image.Image) -> tuple[int, int, int, int]:
-    """The left, top, right and bottom of the image's pixels that a box touches."""
-    corners = np.clip([np.floor(box[:2]), np.ceil(box[2:])], 0, image.size)
-    return tuple(corners.astype(int).ravel().tolist())
+def covered_pixels(boxes: np.ndarray, image: Image.Image) -> list[tuple[int, int, int, int]]:
+    """The left, top, right and bottom of the image's pixels that each box touches."""
+    corners = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).clip(0, image.size * 2)
+    return list(map(tuple, corners.astype(int).tolist()))

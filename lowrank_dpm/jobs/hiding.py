@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from lowrank_dpm.boxes import Detections, best_overlaps
+from lowrank_dpm.boxes import Detections, best_overlaps, side_lengths
 from lowrank_dpm.detector import Detector
 from lowrank_dpm.images import Frame, ImageSource, read_as_shown
 from lowrank_dpm.jobs.crops import covered_pixels
@@ -122,8 +122,8 @@ def _blurred(image: ImageSource, boxes: np.ndarray, margin: float) -> Image.Imag
         alpha = copy.getchannel("A")
         copy.paste("grey", mask=Image.fromarray(np.asarray(alpha) < _FAINTEST_ALPHA))
         copy.putalpha(alpha)
-    for box in boxes + margin * np.tile(boxes[:, 2:] - boxes[:, :2], 2) * (-1, -1, 1, 1):
-        if 0 not in (region := copy.crop(corners := covered_pixels(box, copy))).size:
+    for corners in covered_pixels(boxes + margin * side_lengths(boxes) * (-1, -1, 1, 1), copy):
+        if 0 not in (region := copy.crop(corners)).size:
             means = region.resize((_COLOURS_ACROSS,) * 2, Image.Resampling.BOX, reducing_gap=8)
             copy.paste(means.resize(region.size, Image.Resampling.BILINEAR), corners)
     return copy

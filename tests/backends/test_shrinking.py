@@ -102,7 +102,7 @@ def test_each_model_finds_what_it_would_alone():
 
 def test_a_large_face_is_found_without_a_copy_of_the_photo():
     photo = np.asarray(Image.open(BUNDLED / "astronaut.jpg").resize((2560, 2560)))
-    faces = dpm.Detector("face", min_size=240)
+    faces = dpm.Detector("face", min_size=240, threads=1)
     faces.detect(photo)
     tracemalloc.start()
     found = faces.detect(photo)
