@@ -110,13 +110,13 @@ class ShrinkingEngine:
         return self._groups[counts]
 
     def _compile(self, halvings: int, by_model: Sequence[int]) -> _Group:
-        indices, backend = np.flatnonzero(np.equal(by_model, halvings)), self._backend
+        indices, backend = np.flatnonzero(np.equal(by_model, halvings)).tolist(), self._backend
         sizes = self.options.min_size, self.options.max_size
         smallest, largest = (size and size / 2**halvings for size in sizes)
         options = replace(self.options, min_size=smallest, max_size=largest)
         models = [self._models[index] for index in indices]
         engine = backend.compile(models, options, [self._thresholds[index] for index in indices])
-        return _Group(halvings, indices, engine, backend.box_selector(backend, models))
+        return _Group(halvings, np.array(indices), engine, backend.box_selector(backend, models))
 
     def _enlarged(self, shape: tuple[int, int], group: _Group, result: Any) -> Detections:
         found = group.boxes(result)

@@ -134,7 +134,7 @@ class Batch:
             return
         # The run waits for this pool however it ends, so that no file is left half written.
         with self._unfinished.enter_context(ThreadPoolExecutor(threads)) as pool:
-            yield from in_order(partial(pool.submit, copy), searched, lambda: threads + 1)
+            yield from in_order(lambda one: pool.submit(copy, one), searched, lambda: threads + 1)
 
     def _video_or_pages(self, source: Source) -> None:
         if not source.is_video:

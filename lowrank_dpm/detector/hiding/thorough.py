@@ -99,7 +99,7 @@ class ThoroughSearch:
     def with_leads(self, found: Detections, leads: np.ndarray) -> Detections:
         scores = self._points[found.class_ids] + leads * self._spans[found.class_ids]
         curves = (self._curves[index] for index in found.class_ids)
-        confidence = np.float32([curve(score) for curve, score in zip(curves, scores, strict=True)])
+        confidence = np.array([own(at) for own, at in zip(curves, scores, strict=True)], np.float32)
         return replace(found, scores=scores.astype(np.float32), confidence=confidence)
 
     def lead(self, found: Detections) -> float:
