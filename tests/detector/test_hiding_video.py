@@ -53,6 +53,7 @@ CLIPS = {
     "in a shot of two frames": lambda t: (
         scene(900, (300, 70)) if t in (3, 4) else scene(500 * (t > 4))
     ),
+    "sideways, entering": lambda t: scene(0, (20 * t - 90, 130), 0.8, turns=3),
     "sideways, after a cut": lambda t: (
         scene(900, (90, 90), turns=1) if t > 4 else scene(0, (99, 99))
     ),

@@ -59,7 +59,8 @@ class FrameSearch:
         """By octave and turn, each block as it was when an interval last searched it."""
         self._unsearched: Sequence[np.ndarray | float] = [0.0 for _ in self._octaves]
         """By octave, the novelty that each block has gathered lately."""
-        self._turn, self._is_sure, self._next_turns = 0, False, cycle((1, 2, 3))
+        self._turn, self._next_turns = 0, cycle((1, 2, 3))
+        self._is_sure, self._is_new_shot = False, True
 
     def __call__(
         self, frames: Iterable[Frame], at_once: bool
@@ -98,7 +99,8 @@ class FrameSearch:
         motions, new = zip(*compare(seen.greys, (before or seen).greys), strict=True)
         seen.motions = seen.motions or motions
         is_cut, has_lost = np.median(new[0]) > _CUT, False
-        self._is_sure &= not is_cut
+        if is_cut:
+            self._is_sure, self._is_new_shot = False, True
         found = defaultdict[int, list[Detections]](lambda: [self._search.nothing])
         lost = {}
         for turn, known in before.found.items() if before and not is_cut else ():
@@ -142,11 +144,17 @@ class FrameSearch:
         return mask
 
     def _try_other_turns(self, seen: _Seen, found: dict[int, list[Detections]]) -> None:
-        """Once a shot has shown which way is up, an interval tries one turn, at the usual sizes."""
-        for turn in {next(self._next_turns)} if self._is_sure else {1, 2, 3} - {self._turn}:
-            for octave in self._octaves[1 if self._is_sure else 0 :]:
+        """The first octave is most of the work, so after a shot's first interval one turn gets it.
+
+        Once a shot has shown which way is up, only that turn is tried, and without that octave.
+        """
+        chosen = next(self._next_turns)
+        for turn in ({chosen} if self._is_sure else {1, 2, 3}) - {self._turn}:
+            gets_first = not self._is_sure and (self._is_new_shot or turn == chosen)
+            for octave in self._octaves[0 if gets_first else 1 :]:
                 if (mask := self._changed(seen, octave, turn, _CHANGED_IF_TURNED)).any():
                     found[turn].append(self._sizes.in_blocks(seen.copies, octave, mask, turn))
+        self._is_new_shot = False
         leads = [self._search.lead(Detections.joined(found[turn])) for turn in range(4)]
         if max(leads) > max(SURE if self._is_sure else LIKELY, leads[self._turn]):
             self._turn = int(np.argmax(leads))
