@@ -26,8 +26,8 @@ _CHANGED, _CHANGED_IF_TURNED = 0.03, 0.15
 """The novelty, beside how a block last looked, for which it is searched at an interval."""
 _NEW, _MOST_NEW, _ABRUPT = 0.1, 24, 0.3
 """Between intervals, so many of the blocks over the first are searched, and all over the last."""
-_CUT = 0.08
-"""If half the blocks are this new, the shot has changed."""
+_CUT, _CUT_SHARE = 0.08, 0.3
+"""The shot has changed if that share of the blocks is so new. Sky and black bars never are."""
 _CALM_FRAMES = 3
 """An object that moves with its blocks, and does not change, is searched for only this often."""
 _FADING, _FAINTEST = 0.1, -1.15
@@ -98,7 +98,7 @@ class FrameSearch:
     def _search_frame(self, seen: _Seen, before: _Seen | None, is_due: bool) -> None:
         motions, new = zip(*compare(seen.greys, (before or seen).greys), strict=True)
         seen.motions = seen.motions or motions
-        is_cut, has_lost = np.median(new[0]) > _CUT, False
+        is_cut, has_lost = np.mean(new[0] > _CUT) > _CUT_SHARE, False
         if is_cut:
             self._is_sure, self._is_new_shot = False, True
         found = defaultdict[int, list[Detections]](lambda: [self._search.nothing])
