@@ -111,7 +111,7 @@ def resampling_taps(output: Array, source: Array, target: Array, bits: int) -> t
     enlarges = target > source
     covered = jnp.where(enlarges, jnp.where(edges == 0, fraction, 0), covered)
     total = jnp.where(enlarges, 2 * target, source)
-    shares = _divided(covered, 1 << bits, total >> 1, total)[0]
+    shares = kept(_divided(kept(covered), 1 << bits, total >> 1, total)[0])
     bilinear = jnp.stack([(1 << bits) - shares[0], shares[0], 0 * shares[0]])
     first = jnp.where(enlarges, jnp.clip(before, 0, source - 1), first)
     return kept((first, jnp.where(enlarges, bilinear, shares[1:] - shares[:-1])))
