@@ -69,11 +69,11 @@ class Backend:
         return as_image(image)
 
     def build_pyramid(self, pixels: Array, plan: PyramidPlan) -> Pyramid:
-        return build_pyramid(self._own(pixels), plan)
+        return build_pyramid(self.upload(pixels), plan)
 
     def halved(self, pixels: Array) -> Array:
         """The rounded mean of each square of four pixels. An odd last row or column is doubled."""
-        xp, sums = self.xp, self._own(pixels)
+        xp, sums = self.xp, self.upload(pixels)
         if sums.shape[0] % 2:
             sums = xp.concat([sums, sums[-1:, ...]])
         sums = xp.astype(sums[0::2, ...], xp.uint16) + sums[1::2, ...]
@@ -81,7 +81,8 @@ class Backend:
             sums = xp.concat([sums, sums[:, -1:, :]], axis=1)
         return xp.astype((sums[:, 0::2, :] + sums[:, 1::2, :] + 2) >> 2, xp.uint8)
 
-    def _own(self, pixels: Array) -> Array:
+    def upload(self, pixels: Array) -> Array:
+        """An image on the device, in any form that `build_pyramid` takes."""
         if not isinstance(pixels, type(empty := self.xp.empty(0))):
             return self.xp.asarray(to_host(pixels))
         # The filters are on the default device, and PyTorch computes across no two.

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
+from weakref import finalize
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +19,7 @@ from lowrank_dpm.images.normalizing import array_size
 from lowrank_dpm.model import Features
 from lowrank_dpm.support.arrays import Array
 from lowrank_dpm_jax.lists import capacity_for
-from lowrank_dpm_jax.pyramid import PyramidBuilder
+from lowrank_dpm_jax.pyramid import DeviceImage, PyramidBuilder, free_idle_lists
 from lowrank_dpm_jax.runner import JitRunner, local_devices
 
 _FEWEST_EXAMPLES = 1024
@@ -32,13 +33,17 @@ jax.tree_util.register_pytree_node(
 
 
 class JaxEngine(PortableEngine):
+    def __init__(self, *arguments: Any) -> None:
+        finalize(self, free_idle_lists)
+        super().__init__(*arguments)
+
     @cached_property
     def runner(self) -> JitRunner:
         return self.backend.runner
 
     def search(self, pixels: Array) -> SearchResult:
         with self.runner.turns:
-            return super().search(self.backend.pyramids.upload(pixels))
+            return super().search(pixels)
 
     def lent_pyramid(self, pixels: Array, plan: PyramidPlan, wanted: Any) -> Any:
         return self.backend.pyramids.lent(pixels, plan, wanted)
@@ -70,6 +75,9 @@ class JaxBackend(Backend):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return create_backend, ()
+
+    def upload(self, pixels: Array) -> DeviceImage:
+        return self.pyramids.upload(pixels)
 
     def build_pyramid(self, pixels: Array, plan: PyramidPlan) -> FlatPyramid:
         return self.pyramids(pixels, plan)

@@ -37,14 +37,18 @@ from lowrank_dpm_jax.lists import capacity_for, indexable
 from lowrank_dpm_jax.resize import PAGE, ResizeLayout, lay_out_images, resize_all, with_original
 from lowrank_dpm_jax.runner import CALLS_AT_ONCE, JitRunner
 
-USUAL_CELLS = 2**17
-"""The pyramid of the default search has fewer, on an image of up to about 800x600 pixels."""
+USUAL_CELLS = 160 * 1024
+"""The pyramid of the default search has fewer, on an image of up to about 800x600 pixels.
+Four times as many hold that of a 1080p frame."""
 _MOST_IDLE_CELLS = 4 * USUAL_CELLS
 _PIXELS_PER_CELL = 16
 _USUAL_CELL_SIZES = {4, 8}
 _MARGIN = 2 * CELL_PAGE
 """Free cells at each end of the list. No patch that a search reads is wider."""
 _CROPS_AT_ONCE = table_length(0) - 1
+_IDLE = deque[Lists](maxlen=CALLS_AT_ONCE)
+"""Lists to use again. On a CPU, the system takes longer to map new ones than they take to fill."""
+free_idle_lists = _IDLE.clear
 
 
 class DeviceImage(NamedTuple):
@@ -69,6 +73,7 @@ class PyramidLayout(NamedTuple):
         levels: On the host, the grid of each level.
         pixels: The least length of the list of pixels.
         cells: That of the list of cells.
+        follows: Whether it follows an image's whole pyramid, whose lists and programs it takes.
     """
 
     tables: Tables
@@ -76,6 +81,7 @@ class PyramidLayout(NamedTuple):
     cell_sizes: tuple[int, ...]
     pixels: int
     cells: int
+    follows: bool = False
 
 
 def lay_out(plan: PyramidPlan, wanted: np.ndarray | None = None) -> PyramidLayout:
@@ -175,7 +181,6 @@ class PyramidBuilder:
 
     def __init__(self, runner: JitRunner) -> None:
         self._runner = runner
-        self._idle = deque[Lists](maxlen=CALLS_AT_ONCE)
         self._layouts: WeakKeyDictionary[PyramidPlan, PyramidLayout] = WeakKeyDictionary()
 
     def upload(self, image: Array) -> DeviceImage:
@@ -197,7 +202,7 @@ class PyramidBuilder:
         self, image: Array, plan: PyramidPlan, wanted: np.ndarray | None = None
     ) -> Iterator[FlatPyramid]:
         """The same within some bounds of each level, in lists that the next pyramid takes over."""
-        layout = self._layout(plan) if wanted is None else lay_out(plan, wanted)
+        layout = self._layout(plan) if wanted is None else self._following(lay_out(plan, wanted))
         with self._lent_cells(image, layout) as cells:
             yield FlatPyramid(cells, plan.shapes)
 
@@ -215,7 +220,7 @@ class PyramidBuilder:
     def of_crops(self, crops: np.ndarray, level: Level) -> np.ndarray:
         shape, started = tuple(one_level(crops.shape[1:3], level).shapes[0].tolist()), []
         for some in np.split(crops, range(_CROPS_AT_ONCE, len(crops), _CROPS_AT_ONCE)):
-            layout = _lay_out_crops(len(some), crops.shape[1:3], level)
+            layout = self._following(_lay_out_crops(len(some), crops.shape[1:3], level))
             with self._lent_cells(np.concat(some), layout) as cells, self._runner.running():
                 started.append(_first_levels(self._runner.place(cells), _CROPS_AT_ONCE, shape))
         return np.concat(self._runner.fetch(started))[: len(crops)]
@@ -226,21 +231,27 @@ class PyramidBuilder:
             layout = self._layouts[plan] = layout._replace(tables=self._runner.place(layout.tables))
         return layout
 
+    def _following(self, layout: PyramidLayout) -> PyramidLayout:
+        return layout._replace(tables=self._runner.place(layout.tables), follows=True)
+
     @contextmanager
     def _lent_cells(self, image: Array, layout: PyramidLayout) -> Iterator[Maps]:
-        """On a CPU, the system takes longer to map new lists than it takes to fill them."""
         lists = self._built(image, layout)
         yield Maps(lists.features, layout.levels)
         if len(lists.features) <= _MOST_IDLE_CELLS:
-            self._idle.append(lists)
+            _IDLE.append(lists)
+
+    def _idle(self, cells: int, or_more: bool) -> Lists | None:
+        with suppress(IndexError):
+            length = len(features := (lists := _IDLE.pop()).features)
+            is_fit = length == cells or (or_more and length > cells)
+            return lists if is_fit and features.device == self._runner.device else None
+        return None
 
     def _built(self, image: Array, layout: PyramidLayout) -> Lists:
         cells = capacity_for(max(layout.cells, -(-layout.pixels // _PIXELS_PER_CELL)), USUAL_CELLS)
-        lists, runner = None, self._runner
-        with suppress(IndexError):
-            lists = self._idle.pop()
-        with runner.running():
-            if lists is None or len(lists.features) != cells:
-                lists = runner.place(_blank(indexable(cells * _PIXELS_PER_CELL), cells))
+        with (runner := self._runner).running():
+            lists = self._idle(cells, layout.follows)
+            lists = lists or runner.place(_blank(indexable(cells * _PIXELS_PER_CELL), cells))
             lists = lists._replace(pixels=_with_original(lists.pixels, self.upload(image).values))
-            return _with_pyramid(runner, layout.cell_sizes, lists, runner.place(layout.tables))
+            return _with_pyramid(runner, layout.cell_sizes, lists, layout.tables)

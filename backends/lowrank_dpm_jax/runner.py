@@ -23,8 +23,6 @@ from lowrank_dpm.support.arrays import Array
 from lowrank_dpm.support.errors import UnavailableError
 from lowrank_dpm_jax.lists import capacity_for, fill, loop, out_of_memory, slices, stored
 
-USUAL_CAPACITY = 2**15
-"""A component has fewer hypotheses in the default search of an image of about 800x600 pixels."""
 CPU_WORKSPACE = 2**18
 """Values in the temporaries of one loop iteration: few enough to stay in a core's cache."""
 ACCELERATOR_WORKSPACE = 2**25
@@ -87,8 +85,9 @@ class JitRunner(Runner):
     def workspace(self) -> int:
         return CPU_WORKSPACE if self.is_on_cpu else ACCELERATOR_WORKSPACE
 
-    def capacity(self, needed: int) -> int:
-        return capacity_for(needed, USUAL_CAPACITY)
+    def capacity(self, needed: int, like: int) -> int:
+        """It changes only with the pyramid's, for all but unusual models."""
+        return capacity_for(needed, like)
 
     def place(self, tree: Tree) -> Tree:
         """Integers and floats become 32 bits wide."""

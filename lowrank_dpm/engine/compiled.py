@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import array_namespace
 
 from lowrank_dpm.engine.candidates import Candidates, Survivors
 from lowrank_dpm.engine.geometry import Grids, Hypotheses, Scan, padded, table_length, take
 from lowrank_dpm.engine.pyramid import FlatPyramid
 from lowrank_dpm.engine.runner import Listed, Runner, Tree
 from lowrank_dpm.model import Model
-from lowrank_dpm.support.arrays import Array, map_arrays
+from lowrank_dpm.support.arrays import Array, device, map_arrays
 
 FIRST_ROOM = 4096
 """Candidates that a search has room for at first. One that finds more is run again."""
@@ -117,6 +117,11 @@ class CompiledSearch(ABC):
         scores, placements = kept.scores[:count].copy(), kept.placements[:count].astype(np.int32)
         found = Candidates(scan.steps[scales], rows, columns, components, scores, placements)
         return found, self._survivors(counts, components)
+
+    def _root_capacity(self, pyramid: FlatPyramid, corners: Grids, tried: Tried) -> int:
+        """For a component's hypotheses, which seldom pass a quarter of the pyramid's capacity."""
+        needed = max(corners.end, *tried.count.tolist())
+        return self._runner.capacity(needed, pyramid.cells.values.shape[0] // 4)
 
     @cached_property
     def _filters(self) -> Any:

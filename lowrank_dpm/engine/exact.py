@@ -132,15 +132,15 @@ class ExactSearch(CompiledSearch):
         allowed, limit = allowed_placements(model, pyramid, scan, largest_displacement(model))
         anchors, wanted = (part_bounds(model, scan, each) for each in (0, limit))
         wanted = overlap(wanted, allowed.bounds[: len(wanted)])
-        root_corners = overlapping_corners(coarse, cover(scan.bounds), largest_window([model]))
+        root_corners = overlapping_corners(coarse, cover(scan.bounds), largest_window(model))
         part_corners = overlapping_corners(fine, wanted, model.part_shape)
         anchor_columns = Grids.pack(np.hstack([wanted[:, :2], anchors[:, 2:]]))
         layout = _Layout(coarse, root_corners, fine, part_corners, allowed, anchor_columns, tried)
-        capacity = self._runner.capacity
+        for_parts = max(part_corners.end, anchor_columns.end)
         return layout, {
             "limit": limit,
-            "root_capacity": capacity(max(root_corners.end, *tried.count.tolist())),
-            "part_capacity": capacity(max(part_corners.end, anchor_columns.end)),
+            "root_capacity": self._root_capacity(pyramid, root_corners, tried),
+            "part_capacity": self._runner.capacity(for_parts, pyramid.cells.values.shape[0]),
         }
 
     def _start(self, pyramid: FlatPyramid, scan: Scan, threshold: Array) -> Callable[..., Any]:

@@ -6,18 +6,17 @@ Cells are stored less the padding cell, so a filter's response to padding alone 
 from collections.abc import Sequence
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import array_namespace
 
 from lowrank_dpm.engine.geometry import Grids, Maps, overlap, padded
 from lowrank_dpm.engine.runner import Runner
 from lowrank_dpm.model import Model
-from lowrank_dpm.support.arrays import Array
+from lowrank_dpm.support.arrays import Array, device
 
 
-def largest_window(models: Sequence[Model]) -> tuple[int, int]:
+def largest_window(model: Model) -> tuple[int, int]:
     """The most rows and the most columns of any root."""
-    windows = (component.window for model in models for component in model.components)
-    rows, columns = zip(*windows, strict=True)
+    rows, columns = zip(*(component.window for component in model.components), strict=True)
     return max(rows), max(columns)
 
 

@@ -8,7 +8,7 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import array_namespace
 
 from lowrank_dpm.engine.filtering import filter_bank
 from lowrank_dpm.engine.geometry import (
@@ -24,7 +24,7 @@ from lowrank_dpm.engine.geometry import (
 )
 from lowrank_dpm.engine.pyramid import FlatPyramid
 from lowrank_dpm.model import MAX_PART_SIDE, Model, on_padding
-from lowrank_dpm.support.arrays import Array
+from lowrank_dpm.support.arrays import Array, device
 
 
 class Parts(NamedTuple):

@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from lowrank_dpm.engine.base import Engine, Found, ModelSearch, search_models
+from lowrank_dpm.engine.candidates import SearchResult
 from lowrank_dpm.engine.cascade import PROJECTED_DISPLACEMENT
 from lowrank_dpm.engine.cascade.search import CascadeSearch
+from lowrank_dpm.engine.cascade.stages import RootShape
 from lowrank_dpm.engine.coarse_to_fine import bounding, in_regions
 from lowrank_dpm.engine.exact import ExactSearch
 from lowrank_dpm.engine.filtering import largest_window
@@ -29,7 +31,15 @@ class PortableEngine(Engine[FlatPyramid]):
         return ExactSearch(self.runner, model)
 
     def cascade_search(self, model: Model, name: str) -> CascadeSearch:
-        return CascadeSearch(self.runner, model, name, largest_window([model, *self.models]))
+        return CascadeSearch(self.runner, model, name, RootShape.holding([model], self._root_shape))
+
+    @cached_property
+    def _root_shape(self) -> RootShape:
+        return RootShape.holding(self.models)
+
+    def search(self, pixels: Array) -> SearchResult:
+        """Both rounds read one copy of the image."""
+        return super().search(self.backend.upload(pixels))
 
     def lent_pyramid(
         self, pixels: Array, plan: PyramidPlan, wanted: np.ndarray | None
@@ -61,7 +71,7 @@ class PortableEngine(Engine[FlatPyramid]):
                 continue
             limit = max(model.cascade.max_displacement, PROJECTED_DISPLACEMENT)
             for levels, corners, shape in (
-                (scan.root_levels, cover(scan.bounds), largest_window([model])),
+                (scan.root_levels, cover(scan.bounds), largest_window(model)),
                 (scan.part_levels, part_bounds(model, scan, limit), model.part_shape),
             ):
                 cells = corners + np.outer(corners.any(axis=1), (0, shape[0] - 1, 0, shape[1] - 1))

@@ -46,8 +46,8 @@ class Runner:
     def chunk_length(self, cost: int) -> int:
         return 1 << max(self.workspace // cost, 1).bit_length() - 1
 
-    def capacity(self, needed: int) -> int:
-        """The capacity of a list for so many cells or hypotheses."""
+    def capacity(self, needed: int, like: int) -> int:
+        """The capacity of a list for so many entries. `like` is one that grows with the image."""
         return max(needed, 1)
 
     def place(self, tree: Tree) -> Tree:

@@ -5,11 +5,16 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
-from array_api_compat import array_namespace, device, is_cupy_array, is_jax_array, is_torch_array
+from array_api_compat import array_namespace, is_cupy_array, is_jax_array, is_torch_array
 
 Array: TypeAlias = Any
 """An array of any library that follows the array API."""
 Namespace: TypeAlias = ModuleType
+
+
+def device(array: Array) -> Any:
+    """None for an array that JAX is tracing, which older releases of array-api-compat refuse."""
+    return getattr(array, "device", None)
 
 
 def constant(values: np.ndarray, like: Array) -> Array:

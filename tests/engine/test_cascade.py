@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import lowrank_dpm as dpm
 from lowrank_dpm.engine.cascade.quantized import PRODUCT_SHIFT, quantize_parts, quantize_root
-from lowrank_dpm.engine.cascade.stages import correlate_separable, separable_taps
+from lowrank_dpm.engine.cascade.stages import RootShape, correlate_separable, separable_taps
 from lowrank_dpm.engine.features.projection import PLANE_LIMIT, PLANE_SCALES, project
 from lowrank_dpm.model import CASCADES, PADDING_CELL, Rule
 from tests.backends.pruning import with_exact_projection
@@ -178,7 +178,7 @@ def test_the_integer_root_is_the_low_rank_filter():
     windows = np.lib.stride_tricks.sliding_window_view(planes / PLANE_SCALES, dense.shape)[:, :, 0]
     expected = (windows * dense).sum(axis=(2, 3, 4)) + root.root_bias
     quantized = quantize_root(root)
-    taps = separable_taps([quantized], dense.shape[:2])
+    taps = separable_taps([quantized], RootShape.holding([with_open_cascade(MODEL)]))
     strips = np.lib.stride_tricks.sliding_window_view(planes, len(dense), axis=0).swapaxes(2, 3)
     sums = [correlate_separable(strip, *taps)[:, 0] for strip in strips]
     found = np.array(sums) * quantized.scale

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import array_namespace
 
 from lowrank_dpm.engine.geometry import Grids, Hypotheses, Scan
 from lowrank_dpm.model import Model, Rule
-from lowrank_dpm.support.arrays import Array
+from lowrank_dpm.support.arrays import Array, device
 
 PRUNED = -np.inf
 """The score of a hypothesis that was pruned, or that does not exist."""

@@ -24,6 +24,7 @@ from lowrank_dpm.engine.cascade.stages import (
     KINDS,
     CascadeFilters,
     Layout,
+    RootShape,
     StageTerms,
     all_planes,
     low_rank_roots,
@@ -218,15 +219,13 @@ def _trace(
 
 
 class CascadeSearch(CompiledSearch):
-    """`window` holds every root. Models that are given the same one can share a program."""
-
-    def __init__(self, runner: Runner, model: Model, name: str, window: tuple[int, int]) -> None:
+    def __init__(self, runner: Runner, model: Model, name: str, shape: RootShape) -> None:
         super().__init__(runner, model)
         assert model.cascade is not None
-        self._cascade, self._window = model.cascade, window
-        shape = len(model.components), 2 + 2 * model.most_parts
-        kinds, filters = np.full(shape, -1), np.zeros(shape, np.int64)
-        thresholds = np.full((*shape, len(Rule)), PRUNED, np.float32)
+        self._cascade, self._shape = model.cascade, shape
+        grid = len(model.components), 2 + 2 * model.most_parts
+        kinds, filters = np.full(grid, -1), np.zeros(grid, np.int64)
+        thresholds = np.full((*grid, len(Rule)), PRUNED, np.float32)
         for index, own in enumerate(model.cascade.components):
             count = len(own.stages)
             kinds[index, :count] = [KINDS.index(stage.name) for stage in own.stages]
@@ -244,7 +243,7 @@ class CascadeSearch(CompiledSearch):
         )
 
     def _make_filters(self) -> CascadeFilters:
-        return CascadeFilters.of(self._model, self._window)
+        return CascadeFilters.of(self._model, self._shape)
 
     @cached_property
     def _control(self) -> tuple[Schedule, Array]:
@@ -257,10 +256,10 @@ class CascadeSearch(CompiledSearch):
         coarse, fine = (
             pyramid.cells.select(at).grids for at in (scan.root_levels, scan.part_levels)
         )
-        corners = overlapping_corners(coarse, cover(scan.bounds), self._window)
+        corners = overlapping_corners(coarse, cover(scan.bounds), self._shape[:2])
         farthest = min(self._cascade.max_displacement, largest_displacement(model))
         allowed, limit = allowed_placements(model, pyramid, scan, farthest)
-        capacity = self._runner.capacity(max(corners.end, *tried.count.tolist()))
+        capacity = self._root_capacity(pyramid, corners, tried)
         return Layout(coarse, fine, corners, allowed, tried), {"capacity": capacity, "limit": limit}
 
     def _features(self, pyramid: FlatPyramid) -> tuple[Array, Array]:

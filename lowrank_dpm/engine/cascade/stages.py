@@ -40,6 +40,24 @@ class Term(NamedTuple):
     places: Array | None = None
 
 
+class RootShape(NamedTuple):
+    """What roots are filled up to with zeros. Models that have the same can share a program."""
+
+    rows: int
+    columns: int
+    terms: int
+
+    @staticmethod
+    def holding(models: Sequence[Model], least: "RootShape | None" = None) -> "RootShape":
+        cascades = (each for model in models if model.cascade for each in model.cascade.components)
+        shapes = [
+            (root.vertical.shape[1], root.horizontal.shape[1], len(root.planes))
+            for root in map(quantize_root, cascades)
+        ]
+        rows, columns, terms = np.max([least or (1, 1, 1), *shapes], axis=0).tolist()
+        return RootShape(rows, columns, -(-terms // _TERMS_AT_ONCE) * _TERMS_AT_ONCE)
+
+
 class ComponentFilters(NamedTuple):
     """A component's filters in the forms that the stages read.
 
@@ -71,8 +89,7 @@ class CascadeFilters(NamedTuple):
     components: ComponentFilters
 
     @staticmethod
-    def of(model: Model, window: tuple[int, int]) -> "CascadeFilters":
-        """Roots are filled up with zeros to the size of this window."""
+    def of(model: Model, shape: RootShape) -> "CascadeFilters":
         cascade = model.cascade
         assert cascade is not None
         roots, components = list(map(quantize_root, cascade.components)), []
@@ -82,13 +99,13 @@ class CascadeFilters(NamedTuple):
             components.append(
                 ComponentFilters(
                     *(np.array(own.window), root.bias),
-                    *(padded(own.root, *window), on_padding(own.root)),
+                    *(padded(own.root, shape.rows, shape.columns), on_padding(own.root)),
                     *(Parts.of(model, index, limit) for limit in limits),
                     *(shifted_rows(weights), scales, own.parts.transpose(0, 3, 2, 1)[:, None]),
                 )
             )
         scales = np.array([root.scale for root in roots])
-        taps = separable_taps(roots, window)
+        taps = separable_taps(roots, shape)
         return CascadeFilters(cascade.basis, *taps, scales, stacked(components))
 
 
@@ -103,13 +120,13 @@ class Layout(NamedTuple):
 
 
 def separable_taps(
-    roots: Sequence[QuantizedRoot], window: tuple[int, int]
+    roots: Sequence[QuantizedRoot], shape: RootShape
 ) -> tuple[np.ndarray, np.ndarray]:
     """A bank in which each vertical filter reads its own plane, and (columns, roots, terms)."""
-    terms = -(-max(1, *(len(root.planes) for root in roots)) // _TERMS_AT_ONCE) * _TERMS_AT_ONCE
+    rows, columns, terms = shape
     in_planes = (root.vertical[:, :, None] * np.eye(PLANES)[root.planes, None] for root in roots)
-    vertical = np.concat([padded(each, terms, window[0]) for each in in_planes], dtype=np.float32)
-    horizontal = [padded(root.horizontal, terms, window[1]).T for root in roots]
+    vertical = np.concat([padded(each, terms, rows) for each in in_planes], dtype=np.float32)
+    horizontal = [padded(root.horizontal, terms, columns).T for root in roots]
     return vertical.transpose(1, 2, 0)[:, :, None].copy(), np.stack(horizontal, 1, dtype=np.int32)
 
 

@@ -3,11 +3,11 @@
 from functools import cache
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import array_namespace
 
 from lowrank_dpm.channels import CHANNELS, HALF_TURN, ORIENTATIONS, TEXTURE, Features
 from lowrank_dpm.engine.features.colour import cell_means, colour_features
-from lowrank_dpm.support.arrays import Array, constant, pick, window
+from lowrank_dpm.support.arrays import Array, constant, device, pick, window
 
 ENERGY_EPSILON = 1e-4
 CAP = 0.2

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from array_api_compat import array_namespace, device, is_jax_array
+from array_api_compat import array_namespace, is_jax_namespace
 
-from lowrank_dpm.support.arrays import Array
+from lowrank_dpm.support.arrays import Array, device
 
 _TABLE_ROWS = 96
 
@@ -71,7 +71,7 @@ class Grids(NamedTuple):
         """The cells with these numbers. A number past the end gets a cell of an empty grid."""
         xp = array_namespace(numbers)
         # JAX's own choice is a loop, which costs more than it saves on so short a table.
-        how = {"method": "compare_all"} if is_jax_array(numbers) else {}
+        how = {"method": "compare_all"} if is_jax_namespace(xp) else {}
         starts = xp.asarray(self.table[:, 0], copy=True)  # PyTorch warns of a strided one.
         grids = xp.searchsorted(starts, numbers, side="right", **how) - 1
         start, top, _, left, right = self.entries(grids)
@@ -119,10 +119,9 @@ def table_length(count: int) -> int:
 
 def take(table: Array, indices: Array) -> Array:
     """`table[indices]` for indices of any shape."""
-    if is_jax_array(table):
+    if is_jax_namespace(xp := array_namespace(table)):
         # JAX's own `take` tests every index, which stops the compiler from using vectors.
         return table.at[indices].get(mode="clip", wrap_negative_indices=False)
-    xp = array_namespace(table)
     rows = xp.take(table, xp.reshape(indices, (-1,)), axis=0)
     return xp.reshape(rows, (*indices.shape, *table.shape[1:]))
 
