@@ -23,7 +23,7 @@ from lowrank_dpm.engine.features import (
 from lowrank_dpm.engine.geometry import Grids, take
 from lowrank_dpm.model import CHANNELS
 from lowrank_dpm.support.arrays import Array
-from lowrank_dpm_jax.lists import Span, fill, kept, loop, slices, stored
+from lowrank_dpm_jax.lists import Span, fill, indexable, loop, slices, stored, written
 from lowrank_dpm_jax.resize import PAGE, ResizeLayout
 from lowrank_dpm_jax.runner import JitRunner
 
@@ -56,7 +56,7 @@ def _votes(pixels: Array, layout: ResizeLayout, pages: Array) -> Array:
     """The orientation and, above it, the squared magnitude of each pixel's largest gradient."""
     stride = take(layout.images[:, 1], layout.tiles.cells(pages).grids)
     steps = jnp.stack([-stride, stride, 0 * stride - 1, 0 * stride + 1])
-    up, down, before, after = kept(slices(pixels, pages * PAGE + steps, PAGE))
+    up, down, before, after = stored(slices(pixels, pages * PAGE + steps, PAGE))
     dx = dy = strongest = jnp.full_like(up, -1)
     for shift in (0, 8, 16):
         x, y = (
@@ -101,7 +101,7 @@ def _shares(votes: Array, layout: HogLayout, size: int, in_order: bool, pages: A
     # Where the grid overhangs the image, the last gradient votes again.
     starts = origin + jnp.clip(y, 0, height - 2) * stride
     last = take(votes, starts + width - 2)[..., None]
-    vote = kept(slices(votes, starts + x[..., 0], RUN * size))
+    vote = stored(slices(votes, starts + x[..., 0], RUN * size))
     vote = jnp.where(x > width[:, None] - 2, last, vote)
     y_votes = (y >= 1) & (y <= (rows + 2) * size - 2)
     x_votes = (x >= 1) & (x <= (columns[:, None] + 2) * size - 2)
@@ -116,7 +116,7 @@ def _shares(votes: Array, layout: HogLayout, size: int, in_order: bool, pages: A
     weights, count = np.einsum("ya,xb->yxab", along, along).reshape(size, size, 4), runs * RUN
     if in_order:
         blocks = RUN * jnp.arange(runs)[:, None, None] + np.arange(RUN * size) // size
-        slots, magnitudes = kept((bins * count + blocks, magnitudes))
+        slots, magnitudes = stored((bins * count + blocks, magnitudes))
         values = magnitudes[..., None] * np.tile(weights, (1, RUN, 1))
         sums = jax.ops.segment_sum(values.reshape(-1, 4), slots.ravel(), ORIENTATIONS * count)
     else:
@@ -134,10 +134,10 @@ def _means(pixels: Array, layout: HogLayout, size: int, pages: Array) -> Array:
     at = layout.blocks.cells(pages[0] * CELL_PAGE + RUN * jnp.arange(runs))
     origin, stride, *_ = jnp.unstack(take(layout.levels, at.grids), axis=-1)
     starts = origin + ((at.rows + 1) * size + jnp.arange(size)[:, None]) * stride
-    words = kept(slices(pixels, starts + (at.columns + 1) * size, RUN * size))
+    words = stored(slices(pixels, starts + (at.columns + 1) * size, RUN * size))
     shifts = jnp.array([0, 8, 16])[:, None, None]
-    columns = kept(sum(row >> shifts & 0xFF for row in words))
-    sums = sum(jnp.unstack(columns.reshape(3, -1, CELL_PAGE, size), axis=-1))
+    columns = stored(sum(row >> shifts & 0xFF for row in words))
+    sums: Array = sum(jnp.unstack(columns.reshape(3, -1, CELL_PAGE, size), axis=-1))
     return sums.swapaxes(0, 1).astype(jnp.float32) / (255 * size * size)
 
 
@@ -151,14 +151,14 @@ def _features(shares: Array, means: Array, layout: HogLayout, pages: Array) -> A
     corners = first + width[:, 0] * jnp.arange(4)[:, None]
     starts = (shares.shape[-1] * jnp.arange(2 * ORIENTATIONS)).reshape(2, -1, 1, 1)
     starts = starts + jnp.stack([corners[:-1], corners[1:]])[:, None]
-    below, above = kept(slices(shares.ravel(), starts, CELL_PAGE + 2))
-    planes = [each[:, 0] for each in normalized_planes(kept(below + above))]
+    below, above = stored(slices(shares.ravel(), starts, CELL_PAGE + 2))
+    planes = [each[:, 0] for each in normalized_planes(stored(below + above))]
     colours = colour_features(take(means, pages).swapaxes(1, 2))
     planes[-1] = jnp.where(has_colour > 0, jnp.moveaxis(colours, -1, 0), planes[-1])
     index = first[:, None] - start + jnp.arange(CELL_PAGE)
     row = lax.div(index, width)
     is_real = (top + row < rows) & (left + index - row * width < columns)
-    planes = kept(jnp.concat([*planes, jnp.full_like(planes[0][:1], -1)]))
+    planes = stored(jnp.concat([*planes, jnp.full_like(planes[0][:1], -1)]))
     return jnp.where(is_real[..., None], jnp.moveaxis(planes, 0, -1), 0)
 
 
@@ -181,6 +181,7 @@ class Lists(NamedTuple):
 
     @staticmethod
     def blank(pixels: int, cells: int) -> "Lists":
+        indexable(max(pixels, 2 * ORIENTATIONS * cells))
         shapes = (2, ORIENTATIONS, cells), (cells // CELL_PAGE, 3, CELL_PAGE), (cells, CHANNELS)
         floats = (jnp.zeros(shape, jnp.float32) for shape in shapes)
         return Lists(jnp.zeros(pixels, jnp.int32), jnp.zeros(pixels, jnp.int32), *floats)
@@ -199,7 +200,7 @@ def with_features(
         new = _shares(lists.votes, layout, size, runner.is_on_cpu, chunk)
         runs = pages * jnp.arange(2 * ORIENTATIONS)[:, None] + chunk
         runs = jnp.where(chunk < pages, runs, len(shares))
-        return stored(shares, runs, new.reshape(*runs.shape, CELL_PAGE))
+        return written(shares, runs, new.reshape(*runs.shape, CELL_PAGE))
 
     shares, means = lists.shares.reshape(-1, CELL_PAGE), lists.means
     for index, size in enumerate(cell_sizes):

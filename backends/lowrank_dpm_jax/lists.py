@@ -15,7 +15,7 @@ Span = tuple[Array | int, Array | int]
 
 _LONGEST_LIST = 2**31 - 1
 
-kept = lax.optimization_barrier
+stored = lax.optimization_barrier
 """Has an array computed once and stored. XLA might otherwise compute it anew for each reader."""
 
 
@@ -33,8 +33,8 @@ def indexable(length: int) -> int:
 
 
 def capacity_for(needed: int, usual: int) -> int:
-    """The usual capacity; or else four times that, doubled until it is enough."""
-    capacity = usual if needed <= usual else 4 * usual
+    """The usual capacity, doubled until it is enough."""
+    capacity = usual
     while capacity < needed:
         capacity *= 2
     return indexable(capacity)
@@ -49,7 +49,7 @@ def slices(values: Array, starts: Array, length: int) -> Array:
     return lax.gather(values, starts[..., None], axes, (length,), mode="clip")
 
 
-def stored(lists: State, indices: Array, entries: State) -> State:
+def written(lists: State, indices: Array, entries: State) -> State:
     """The lists with these entries. Those whose index is past the end are dropped."""
     return jax.tree.map(
         lambda values, new: values.at[indices].set(new, mode="drop", wrap_negative_indices=False),
@@ -78,4 +78,4 @@ def fill(
         for each in jax.tree.leaves(chunk):
             indexable(capacity * each.size // length)
         into = jax.tree.map(lambda each: jnp.zeros((capacity, *each.shape[1:]), each.dtype), chunk)
-    return loop(lambda at, lists: stored(lists, at, compute(at)), into, length, span)
+    return loop(lambda at, lists: written(lists, at, compute(at)), into, length, span)

@@ -33,7 +33,7 @@ from lowrank_dpm_jax.hog import (
     with_features,
     with_votes,
 )
-from lowrank_dpm_jax.lists import capacity_for, indexable
+from lowrank_dpm_jax.lists import capacity_for
 from lowrank_dpm_jax.resize import PAGE, ResizeLayout, lay_out_images, resize_all, with_original
 from lowrank_dpm_jax.runner import CALLS_AT_ONCE, JitRunner
 
@@ -249,9 +249,10 @@ class PyramidBuilder:
         return None
 
     def _built(self, image: Array, layout: PyramidLayout) -> Lists:
-        cells = capacity_for(max(layout.cells, -(-layout.pixels // _PIXELS_PER_CELL)), USUAL_CELLS)
+        needed = max(layout.cells, -(-layout.pixels // _PIXELS_PER_CELL))
+        cells = USUAL_CELLS if needed <= USUAL_CELLS else capacity_for(needed, 4 * USUAL_CELLS)
         with (runner := self._runner).running():
             lists = self._idle(cells, layout.follows)
-            lists = lists or runner.place(_blank(indexable(cells * _PIXELS_PER_CELL), cells))
+            lists = lists or runner.place(_blank(cells * _PIXELS_PER_CELL, cells))
             lists = lists._replace(pixels=_with_original(lists.pixels, self.upload(image).values))
             return _with_pyramid(runner, layout.cell_sizes, lists, layout.tables)

@@ -15,7 +15,7 @@ from jax import lax
 from lowrank_dpm.engine.features import HORIZONTAL_BITS, VERTICAL_BITS
 from lowrank_dpm.engine.geometry import Grids, PyramidPlan, cover, overlap, padded, take
 from lowrank_dpm.support.arrays import Array
-from lowrank_dpm_jax.lists import kept, loop, slices, stored
+from lowrank_dpm_jax.lists import loop, slices, stored, written
 
 TILE_ROWS, TILE_COLUMNS = 16, 32
 PAGE = TILE_ROWS * TILE_COLUMNS
@@ -85,8 +85,8 @@ def lay_out_images(plan: PyramidPlan, wanted: np.ndarray) -> tuple[ResizeLayout,
     tiles = Grids.pack(np.insert(counts, [0, 1], 0, axis=1), first=1)
     origins = tiles.table[: len(sides), 0] * PAGE - windows[:, 0] * strides - windows[:, 2]
     tables = np.c_[origins, strides, sides], np.c_[parents, windows[:, ::2]], tiles.table[rounds, 0]
-    tables = tuple(padded(table, len(tiles.table)) for table in tables)
-    return ResizeLayout(tiles, *tables, np.int32(len(rounds) - 1)), homes
+    images, sources, starts = (padded(table, len(tiles.table)) for table in tables)
+    return ResizeLayout(tiles, images, sources, starts, np.int32(len(rounds) - 1)), homes
 
 
 def _divided(left: Array, right: Array | int, added: Array | int, divisor: Array) -> list[Array]:
@@ -111,10 +111,10 @@ def resampling_taps(output: Array, source: Array, target: Array, bits: int) -> t
     enlarges = target > source
     covered = jnp.where(enlarges, jnp.where(edges == 0, fraction, 0), covered)
     total = jnp.where(enlarges, 2 * target, source)
-    shares = kept(_divided(kept(covered), 1 << bits, total >> 1, total)[0])
+    shares = stored(_divided(stored(covered), 1 << bits, total >> 1, total)[0])
     bilinear = jnp.stack([(1 << bits) - shares[0], shares[0], 0 * shares[0]])
     first = jnp.where(enlarges, jnp.clip(before, 0, source - 1), first)
-    return kept((first, jnp.where(enlarges, bilinear, shares[1:] - shares[:-1])))
+    return stored((first, jnp.where(enlarges, bilinear, shares[1:] - shares[:-1])))
 
 
 def _with_tiles(layout: ResizeLayout, numbers: Array, pixels: Array) -> Array:
@@ -130,24 +130,24 @@ def _with_tiles(layout: ResizeLayout, numbers: Array, pixels: Array) -> Array:
     )
     taps = jnp.arange(_TAPS)[:, None, None]
     starts = source.origin + (first_rows + taps) * source.stride + first_columns[:, :1]
-    inputs = kept(slices(pixels.ravel(), starts, _SOURCE_COLUMNS))
+    inputs = stored(slices(pixels.ravel(), starts, _SOURCE_COLUMNS))
     # The vertical sums fit 16 bits, so one multiplication serves two colours.
     masks = jnp.array([_RED_AND_BLUE, 0xFF00])[:, None, None, None]
     sums = sum((inputs[y] & masks) * vertical[y, ..., None] for y in range(_TAPS))
 
     # Turned on its side, a tile is resampled by whole columns.
-    turned = kept(kept(sums).transpose(1, 3, 0, 2).reshape(-1, 2 * TILE_ROWS))
+    turned = stored(stored(sums).transpose(1, 3, 0, 2).reshape(-1, 2 * TILE_ROWS))
     within = first_columns - first_columns[:, :1] + taps
     picked = take(turned, within + jnp.arange(len(numbers))[:, None] * _SOURCE_COLUMNS)
-    outer, middle = jnp.split(kept(picked), 2, axis=-1)
+    outer, middle = jnp.split(stored(picked), 2, axis=-1)
     bits = VERTICAL_BITS + HORIZONTAL_BITS
     red, green, blue = (
         sum(jnp.unstack(colour * horizontal[..., None]), 1 << bits - 1) >> bits
         for colour in (outer & 0xFFFF, middle >> 8, outer >> 16 & 0xFFFF)
     )
-    tiles = kept(red | green << 8 | blue << 16).swapaxes(1, 2)
+    tiles = stored(red | green << 8 | blue << 16).swapaxes(1, 2)
     runs = lax.div(own.origin + rows * own.stride + columns[:, :1], TILE_COLUMNS)
-    return stored(pixels, jnp.where(own.stride > 0, runs, len(pixels)), tiles)
+    return written(pixels, jnp.where(own.stride > 0, runs, len(pixels)), tiles)
 
 
 def resize_all(pixels: Array, layout: ResizeLayout, tiles_at_once: int) -> Array:

@@ -21,7 +21,7 @@ from lowrank_dpm.engine.geometry import Cells, Maps, take
 from lowrank_dpm.engine.runner import Tree
 from lowrank_dpm.support.arrays import Array
 from lowrank_dpm.support.errors import UnavailableError
-from lowrank_dpm_jax.lists import capacity_for, fill, loop, out_of_memory, slices, stored
+from lowrank_dpm_jax.lists import capacity_for, fill, loop, out_of_memory, slices, stored, written
 
 CPU_WORKSPACE = 2**18
 """Values in the temporaries of one loop iteration: few enough to stay in a core's cache."""
@@ -94,7 +94,8 @@ class JitRunner(Runner):
         with self.running():
             return jax.device_put(tree, self.device)
 
-    place_control = place
+    def place_control(self, table: np.ndarray) -> Array:
+        return self.place(table)
 
     def fetch(self, tree: Tree) -> Tree:
         with self.running():
@@ -122,7 +123,7 @@ class JitRunner(Runner):
         def visit(places: Array, entries: Any) -> Any:
             indices, old = _chunk(listed._replace(entries=entries), places)
             return jax.tree.map(
-                lambda values, old, new: values if new is old else stored(values, indices, new),
+                lambda values, old, new: values if new is old else written(values, indices, new),
                 *(entries, old, change(old)),
             )
 
@@ -134,21 +135,21 @@ class JitRunner(Runner):
             indices, chunk = _chunk(listed._replace(indices=all_indices), places)
             mask = stays(chunk) & (places < listed.size)
             ends = count + jnp.cumsum(mask)
-            return ends[-1], stored(all_indices, jnp.where(mask, ends - 1, _NOWHERE), indices)
+            return ends[-1], written(all_indices, jnp.where(mask, ends - 1, _NOWHERE), indices)
 
         start = jnp.where(when, 0, listed.size), listed.indices
         return Listed(listed.entries, *self._over(visit, start, listed, cost, when))
 
     def extend(self, listed: Listed, convert: Callable, more: Listed, cost: int) -> Listed:
         def visit(places: Array, entries: Any) -> Any:
-            return stored(entries, listed.size + places, convert(_chunk(more, places)[1]))
+            return written(entries, listed.size + places, convert(_chunk(more, places)[1]))
 
         return Listed(self._over(visit, listed.entries, more, cost), listed.size + more.size)
 
     def spread(self, numbered: Callable, listed: Listed, length: int, when: Any) -> Array:
         def visit(places: Array, spread: Array) -> Array:
             numbers, values = numbered(_chunk(listed, places)[1])
-            return stored(spread, jnp.where(places < listed.size, numbers, _NOWHERE), values)
+            return written(spread, jnp.where(places < listed.size, numbers, _NOWHERE), values)
 
         return self._over(visit, jnp.full(length, -jnp.inf), listed, 1, when)
 
@@ -162,6 +163,9 @@ class JitRunner(Runner):
         in_rows, in_columns = (rows >= top) & (rows < bottom), (columns >= left) & (columns < right)
         values = jnp.where(in_rows[..., None] & in_columns[..., None, :], values, 0)
         return values.reshape(*rows.shape, shape[1], channels)
+
+    def stored(self, tree: Tree) -> Tree:
+        return stored(tree)
 
     def small_integers(self, values: Array) -> Array:
         return values.astype(jnp.int8)

@@ -54,7 +54,7 @@ class Tried(NamedTuple):
         return Tried(Grids(grids), padded(scan.offsets, len(grids), table_length(len(scan.steps))))
 
     @property
-    def count(self) -> Array:
+    def size(self) -> Array:
         """How many hypotheses each component has."""
         return self.grids.table[..., -1, 0]
 
@@ -64,13 +64,13 @@ class Tried(NamedTuple):
         return at, take(self.offsets, at.scales)
 
 
-def stacked(trees: list[Tree]) -> Tree:
+def stacked(trees: list[Any]) -> Any:
     """Like tuples of host arrays as one. The arrays are filled up with zeros to the largest."""
     if isinstance(first := trees[0], tuple):
         return getattr(first, "_make", tuple)(map(stacked, map(list, zip(*trees, strict=True))))
     arrays = list(map(np.asarray, trees))
     shape = np.max([each.shape for each in arrays], axis=0).astype(int)
-    return np.stack([padded(each, *shape) for each in arrays])  # type: ignore[return-value]
+    return np.stack([padded(each, *shape) for each in arrays])
 
 
 def one_of(tree: Tree, index: Any) -> Tree:
@@ -118,10 +118,9 @@ class CompiledSearch(ABC):
         found = Candidates(scan.steps[scales], rows, columns, components, scores, placements)
         return found, self._survivors(counts, components)
 
-    def _root_capacity(self, pyramid: FlatPyramid, corners: Grids, tried: Tried) -> int:
-        """For a component's hypotheses, which seldom pass a quarter of the pyramid's capacity."""
-        needed = max(corners.end, *tried.count.tolist())
-        return self._runner.capacity(needed, pyramid.cells.values.shape[0] // 4)
+    def _capacity(self, pyramid: FlatPyramid, *needed: int) -> int:
+        """For lists of these lengths. Hypotheses seldom pass a quarter of the pyramid's cells."""
+        return self._runner.capacity(max(needed), pyramid.cells.values.shape[0] // 4)
 
     @cached_property
     def _filters(self) -> Any:

@@ -83,7 +83,7 @@ def _search(
     if most_parts:
         responses = responses_at(runner, fine, layout.part_corners, filters.parts, part_capacity)
         costs, grids = within(filters.row_costs, limit), layout.anchor_columns
-        best = partial(best_in_rows, responses, layout.allowed, grids, costs)
+        best = partial(best_in_rows, runner, responses, layout.allowed, grids, costs)
         cost = costs.shape[0] * costs.shape[1]
         in_rows = Maps(runner.fill(best, grids.table[-1, 0], part_capacity, cost), grids)
 
@@ -103,8 +103,8 @@ def _search(
                 placements = runner.xp.zeros((*found.scores.shape, 0, 2), dtype=found.at.rows.dtype)
             return Kept.of(index, *found, placements)
 
-        scored = runner.listed(score, tried.count, root_capacity, cost)
-        found = runner.filter(lambda each: each.scores > threshold, scored, 1)
+        scored = runner.listed(score, tried.size, root_capacity, cost)
+        found: Listed[_Scored] = runner.filter(lambda each: each.scores > threshold, scored, 1)
         return runner.extend(kept, with_placements, found, 4 * cost), 0
 
     none = Kept.none(cells, room, most_parts)
@@ -136,11 +136,10 @@ class ExactSearch(CompiledSearch):
         part_corners = overlapping_corners(fine, wanted, model.part_shape)
         anchor_columns = Grids.pack(np.hstack([wanted[:, :2], anchors[:, 2:]]))
         layout = _Layout(coarse, root_corners, fine, part_corners, allowed, anchor_columns, tried)
-        for_parts = max(part_corners.end, anchor_columns.end)
         return layout, {
             "limit": limit,
-            "root_capacity": self._root_capacity(pyramid, root_corners, tried),
-            "part_capacity": self._runner.capacity(for_parts, pyramid.cells.values.shape[0]),
+            "root_capacity": self._capacity(pyramid, root_corners.end, *tried.size.tolist()),
+            "part_capacity": self._capacity(pyramid, part_corners.end, anchor_columns.end),
         }
 
     def _start(self, pyramid: FlatPyramid, scan: Scan, threshold: Array) -> Callable[..., Any]:

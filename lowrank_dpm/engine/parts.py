@@ -23,6 +23,7 @@ from lowrank_dpm.engine.geometry import (
     placement_bounds,
 )
 from lowrank_dpm.engine.pyramid import FlatPyramid
+from lowrank_dpm.engine.runner import Runner
 from lowrank_dpm.model import MAX_PART_SIDE, Model, on_padding
 from lowrank_dpm.support.arrays import Array, device
 
@@ -116,15 +117,16 @@ def _if_allowed(responses: Array, allowed: Grids, at: Cells) -> Array:
 
 
 def best_in_rows(
-    responses: Maps, allowed: Grids, grids: Grids, costs: Array, numbers: Array
+    runner: Runner, responses: Maps, allowed: Grids, grids: Grids, costs: Array, numbers: Array
 ) -> Array:
     """(cells, all parts), for costs (all parts, placements)."""
-    xp, at = array_namespace(costs), grids.cells(numbers)
+    xp, at = runner.xp, grids.cells(numbers)
     moved = at._replace(columns=at.columns + displacements(costs)[:, None])
     offers = _if_allowed(
         responses.read(moved), allowed, Cells(*(each[..., None] for each in moved))
     )
-    return reduce(xp.maximum, xp.unstack(offers - costs.T[:, None, :]))
+    offers, costs = runner.stored((offers, costs.T))
+    return reduce(xp.maximum, (offers[x, ...] - costs[x, :] for x in range(costs.shape[0])))
 
 
 def _down_columns(in_rows: Maps, parts: Parts, at: Hypotheses) -> Array:

@@ -25,7 +25,7 @@ class Listed(NamedTuple, Generic[Entries]):
 
     entries: Entries
     size: Array | int
-    indices: Array | None = None
+    indices: Array = None
 
 
 class Runner:
@@ -131,6 +131,10 @@ class Runner:
 
     def patches(self, maps: Maps, corners: Cells, shape: tuple[int, int]) -> Array:
         return maps.patches(corners, shape)
+
+    def stored(self, tree: Tree) -> Tree:
+        """The same arrays, which a compiler is to store rather than compute for each reader."""
+        return tree
 
     def small_integers(self, values: Array) -> Array:
         """Whole float32 numbers that fit 8 bits, in the type in which `product` is fastest."""

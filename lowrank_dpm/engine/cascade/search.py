@@ -136,7 +136,7 @@ def _search(
                 counts.append(alive.size)
             return alive, counts
 
-        alive = runner.listed(partial(_unscored, runner, tried, parts), tried.count, capacity, 256)
+        alive = runner.listed(partial(_unscored, runner, tried, parts), tried.size, capacity, 256)
         alive, counts = runner.repeat(run_stage, 2 + 2 * parts, alive)
         alive = runner.filter(lambda each: _exact(runner, tried, each) > threshold, alive, 1)
         return runner.extend(kept, partial(_as_kept, terms, tried), alive, 1), counts
@@ -203,7 +203,7 @@ def _trace(
     count: Array,
     name: str,
     limit: int,
-) -> tuple[Array, Array | None]:
+) -> tuple[Array, Array]:
     """One stage's term, with any placement allowed."""
     own, maps = one_of(filters.components, component), Maps(roots, layout.corners)
     terms = StageTerms(runner, cells, planes, maps, layout, component, own, limit)
@@ -259,7 +259,7 @@ class CascadeSearch(CompiledSearch):
         corners = overlapping_corners(coarse, cover(scan.bounds), self._shape[:2])
         farthest = min(self._cascade.max_displacement, largest_displacement(model))
         allowed, limit = allowed_placements(model, pyramid, scan, farthest)
-        capacity = self._root_capacity(pyramid, corners, tried)
+        capacity = self._capacity(pyramid, corners.end, *tried.size.tolist())
         return Layout(coarse, fine, corners, allowed, tried), {"capacity": capacity, "limit": limit}
 
     def _features(self, pyramid: FlatPyramid) -> tuple[Array, Array]:

@@ -95,13 +95,17 @@ class CascadeFilters(NamedTuple):
         roots, components = list(map(quantize_root, cascade.components)), []
         for index, (own, root) in enumerate(zip(model.components, roots, strict=True)):
             weights, scales, _ = quantize_parts(own.parts, cascade.basis)
-            limits = cascade.max_displacement, PROJECTED_DISPLACEMENT
             components.append(
                 ComponentFilters(
-                    *(np.array(own.window), root.bias),
-                    *(padded(own.root, shape.rows, shape.columns), on_padding(own.root)),
-                    *(Parts.of(model, index, limit) for limit in limits),
-                    *(shifted_rows(weights), scales, own.parts.transpose(0, 3, 2, 1)[:, None]),
+                    window=np.array(own.window),
+                    bias=root.bias,
+                    root=padded(own.root, shape.rows, shape.columns),
+                    root_on_padding=on_padding(own.root),
+                    parts=Parts.of(model, index, cascade.max_displacement),
+                    projected_parts=Parts.of(model, index, PROJECTED_DISPLACEMENT),
+                    projected=shifted_rows(weights),
+                    scales=scales,
+                    full=own.parts.transpose(0, 3, 2, 1)[:, None],
                 )
             )
         scales = np.array([root.scale for root in roots])

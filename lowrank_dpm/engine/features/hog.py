@@ -83,7 +83,7 @@ def normalized_planes(histograms: Array) -> list[Array]:
     """
     xp = array_namespace(histograms)
     folded = histograms[:HALF_TURN, ...] + histograms[HALF_TURN:, ...]
-    energy = sum(xp.unstack(folded * folded))
+    energy: Array = sum(xp.unstack(folded * folded))
     pairs = energy[:-1, ...] + energy[1:, ...]
     scale = 1 / xp.sqrt(pairs[..., :-1] + pairs[..., 1:] + ENERGY_EPSILON)
     blocks = scale[1:, ..., 1:], scale[:-1, ..., 1:], scale[1:, ..., :-1], scale[:-1, ..., :-1]

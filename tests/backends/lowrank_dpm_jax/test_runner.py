@@ -7,6 +7,7 @@ import pytest
 
 import lowrank_dpm as dpm
 from lowrank_dpm.backend import backend_problems
+from lowrank_dpm.engine.geometry import Level, PyramidPlan
 from lowrank_dpm_jax import runner
 from tests.synthetic import random_image, random_model
 
@@ -46,6 +47,11 @@ def test_exhausted_memory_is_explained_and_passes(backend, monkeypatch):
         with pytest.raises(MemoryError, match=r"too little free memory.*min_size"):
             detector.detect(IMAGE)
     assert len(detector.detect(IMAGE))
+
+
+def test_a_pyramid_too_large_for_its_indices_is_refused_before_it_is_made(backend):
+    with pytest.raises(MemoryError, match="32 bits"):
+        backend.build_pyramid(IMAGE, PyramidPlan((9000, 9000), [Level(0, 1)], 1))
 
 
 def test_a_forked_process_gets_an_error_in_place_of_a_hang(backend, monkeypatch):
