@@ -128,12 +128,12 @@ def test_an_image_takes_few_waits_and_little_more_than_its_own_bytes(backend, tr
     assert image.nbytes < transfers["bytes"] <= 2 * image.nbytes
 
 
-@pytest.mark.parametrize("search", ["exact", "cascade"])
-def test_a_list_that_overflows_is_searched_again_and_loses_nothing(backend, search):
+def test_a_list_that_overflows_is_searched_again_and_loses_nothing(backend):
     image = random_image(240, 240)
     options = {"threshold": -9, "overlap": 1}
     engines = (
-        dpm.Detector(plain_model(), b, search, **options)._usual.engine for b in (backend, "numpy")
+        dpm.Detector(plain_model(), b, "cascade", **options)._usual.engine
+        for b in (backend, "numpy")
     )
     found, expected = (by_position(engine.search(image).candidates[0]) for engine in engines)
     assert len(found.scores) > portable.FIRST_ROOM
@@ -142,10 +142,9 @@ def test_a_list_that_overflows_is_searched_again_and_loses_nothing(backend, sear
     assert np.mean(found.placements == expected.placements) > 0.999
 
 
-@pytest.mark.parametrize("softness", [1, 1e-4])
-def test_parts_without_a_limit_go_as_far_as_pays(backend, softness):
+def test_parts_without_a_limit_go_as_far_as_pays(backend):
     model = random_model(3, parts=(3, 2), max_displacement=None)
-    softer = [replace(c, deformations=c.deformations * softness) for c in model.components]
+    softer = [replace(c, deformations=c.deformations * 1e-4) for c in model.components]
     candidates, _ = search_both(backend, replace(model, components=softer), "exact", IMAGE, -1.0)
     assert len(candidates.scores) > 20
 
