@@ -2,7 +2,7 @@
 
 python -m recipes.from_examples --dots single_image_dataset counting-examples.json
 python -m recipes.from_examples --boxes bccd/test.json RBC
-python -m recipes.from_examples --drawn 1000 1030
+python -m recipes.from_examples --drawn 2000 2030
 
 It needs opencv-python-headless. The JSON file has the boxes in each image, by the image's name.
 """

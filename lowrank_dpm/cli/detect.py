@@ -95,7 +95,7 @@ def detect(
     from lowrank_dpm.jobs.sources import SAMPLE
     from lowrank_dpm.model.loading import model_file
 
-    subset = options.parse_components(components)
+    limits = min_size, max_size, overlap, options.parse_components(components)
     if bool(model) == bool(like):
         context.fail("Give either --model, or --like with a box around one of the objects.")
     if (unlike or save_model) and not like:
@@ -118,19 +118,7 @@ def detect(
             force=force,
         )
         models, model = [learned], [str(save_model)] if save_model else []
-    detector = dpm.Detector(
-        models,
-        backend,
-        search,
-        threshold,
-        min_size,
-        max_size,
-        overlap,
-        subset,
-        threads,
-        label,
-        confidence,
-    )
+    detector = dpm.Detector(models, backend, search, threshold, *limits, threads, label, confidence)
     if not inputs:
         say("No input was given, so this is the sample image of an astronaut.")
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():

@@ -63,18 +63,9 @@ def evaluate(
     from lowrank_dpm.jobs.review import check_mistakes_folder
     from lowrank_dpm.model.loading import model_file
 
-    subset = options.parse_components(components)
+    limits = min_size, max_size, overlap, options.parse_components(components)
     detector = dpm.Detector(
-        model,
-        backend,
-        search,
-        threshold,
-        min_size,
-        max_size,
-        overlap,
-        subset,
-        threads,
-        confidence=confidence,
+        model, backend, search, threshold, *limits, threads, confidence=confidence
     )
     dataset = dpm.load_dataset(data, split, prefer=EVALUATION_SPLITS)
     images = [sample.image for sample in dataset]

@@ -27,6 +27,7 @@ _TRIAL_ROUNDS, _FURTHER_ROUNDS = 2, 4
 _TURNING_GAIN, _MORE_FINDS = 1.5, 2
 """Objects are sought at every angle if a typical one then scores so many times as high, or if so
 many times as many are found."""
+_WORSE_FIT, _CLEAR_GAIN = 0.03, 1.8
 _MOST_EXAMPLES = 100
 _ONE_AT_A_TIME = threading.Lock()
 """The limit on BLAS's threads is the whole process's, and is undone by whoever set it."""
@@ -88,8 +89,11 @@ def _learn(data: Dataset, label: str, choices: Choices, threads: int) -> Model:
 
 def _better(upright: SelfTraining, turning: SelfTraining) -> SelfTraining:
     """Among turned objects, an upright filter either blurs or keeps to those at one angle."""
-    finds_more = turning.sure_finds().size > _MORE_FINDS * (upright.sure_finds().size + 1)
-    gain = 1 if finds_more else _TURNING_GAIN
+    gain = _TURNING_GAIN
+    if turning.example_overlap() < upright.example_overlap() - _WORSE_FIT:
+        gain = _CLEAR_GAIN  # The objects may be round, and the most elongated box a chance.
+    elif turning.sure_finds().size > _MORE_FINDS * (upright.sure_finds().size + 1):
+        gain = 1
     return turning if turning.typical > gain * upright.typical else upright
 
 

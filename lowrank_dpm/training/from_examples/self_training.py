@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
+from lowrank_dpm.boxes import iou
 from lowrank_dpm.channels import ORIENTATIONS
 from lowrank_dpm.datasets import Dataset, Sample
 from lowrank_dpm.engine import Engine, SearchOptions
@@ -78,6 +79,12 @@ class SelfTraining:
     def sure_finds(self) -> Windows:
         sure = max(self._threshold() + _MARGIN, _LEAST_SURE) if self._own.size else _FIRST_SURE
         return self._finds.where(self._finds.scores > sure * self.typical)
+
+    def example_overlap(self) -> float:
+        """The mean IoU of the examples with what was found on them."""
+        rows = self._examples.matches(self._on_boxes)
+        overlaps = iou(self._examples.boxes[rows >= 0], self._on_boxes.boxes[rows[rows >= 0]])
+        return float(overlaps.sum() / len(rows))
 
     def improve(self) -> None:
         """Learn from the best of the sure finds, and search again."""
