@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -44,3 +46,14 @@ def test_any_box_and_label_show_in_any_image(rows, columns, place, label):
     drawn = draw_detections(np.full((rows, columns, 3), 7, np.uint8), found, parts=True)
     assert drawn.size == (columns, rows)
     assert (np.asarray(drawn) != 7).any()
+
+
+def test_captions_show_the_confidence_unless_they_would_hide_a_crowd():
+    black, found = np.zeros((150, 200, 3), np.uint8), one([40, 60, 120, 130])
+
+    def drawn(count, **changes):
+        return np.asarray(draw_detections(black, replace(found, **changes)[[0] * count]))
+
+    assert (drawn(1) != drawn(1, confidence=np.array([0.3]))).any()
+    assert (drawn(1) == drawn(1, scores=np.array([5.0]))).all()
+    assert drawn(40)[60:].any() and not drawn(40)[:60].any()

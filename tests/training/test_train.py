@@ -43,6 +43,11 @@ def test_a_model_finds_new_objects_of_any_size_at_its_default_threshold(model):
     assert outcomes(model, scenes(4, 50, sizes=((58, 58), (90, 90)))) == (8, 0)
 
 
+def test_a_model_has_a_fitted_confidence_that_is_high_for_new_objects(model):
+    assert model.confidence is not None
+    assert dpm.Detector(model).detect(scenes(1, 50)[0].image).confidence[0] > 0.6
+
+
 def test_the_model_is_a_mirror_pair_with_a_record_of_its_making(model):
     left, right = model.components
     np.testing.assert_array_equal(Features.HOG.mirrored(left.root), right.root)
