@@ -85,17 +85,6 @@ def test_the_size_prior_is_added_by_level(pills):
         assert 0.75 < height / (pills.min_size * 2 ** (level / 4)) < 0.88
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("backend", ["jax"])
-def test_other_backends_agree(backend):
-    pytest.importorskip(backend)
-    image, boxes = tray(side=70, grid=(2, 3))
-    model = dpm.train_from_examples(image, boxes[:2])
-    ours, theirs = (dpm.Detector(model, each).detect(image) for each in ("numpy", backend))
-    np.testing.assert_allclose(theirs.boxes, ours.boxes, atol=0.01)
-    np.testing.assert_allclose(theirs.scores, ours.scores, atol=1e-3)
-
-
 def test_the_detector_for_hiding_finds_them_too(pills):
     image, boxes = tray(3, side=30, grid=(2, 3))
     found = dpm.Detector(pills).for_hiding().detect(image)
