@@ -1,9 +1,8 @@
 """What the portable searches share: a search is one function, and the host waits for it once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable, MutableMapping
+from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,6 +19,9 @@ FIRST_ROOM = 4096
 """Candidates that a search has room for at first. One that finds more is run again."""
 _GROWTH = 8
 """Each room is a program to compile, so there are few."""
+
+PlacedFilters: TypeAlias = MutableMapping[Model, Any]
+"""Each model's tables on the device, for searches that share them, as its two rounds do."""
 
 
 class Kept(NamedTuple):
@@ -81,7 +83,8 @@ def one_of(tree: Tree, index: Any) -> Tree:
 class CompiledSearch(ABC):
     """One model's search, as a function of arrays that a runner may compile."""
 
-    def __init__(self, runner: Runner, model: Model) -> None:
+    def __init__(self, runner: Runner, model: Model, placed: PlacedFilters | None = None) -> None:
+        self._placed = {} if placed is None else placed
         self._runner, self._model, self._room = runner, model, FIRST_ROOM
         self._layouts: WeakKeyDictionary[Scan, tuple] = WeakKeyDictionary()
 
@@ -122,10 +125,12 @@ class CompiledSearch(ABC):
         """For lists of these lengths. Hypotheses seldom pass a quarter of the pyramid's cells."""
         return self._runner.capacity(max(needed), pyramid.cells.values.shape[0] // 4)
 
-    @cached_property
+    @property
     def _filters(self) -> Any:
         """They go to the device with the first image, and stay."""
-        return self._runner.place(self._make_filters())
+        if self._model not in self._placed:
+            self._placed[self._model] = self._runner.place(self._make_filters())
+        return self._placed[self._model]
 
     def _layout(self, pyramid: FlatPyramid, scan: Scan) -> tuple[Any, dict[str, Any]]:
         """Images of one size share a scan, and so its tables on the device."""

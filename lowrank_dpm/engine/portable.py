@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from lowrank_dpm.engine.cascade import PROJECTED_DISPLACEMENT
 from lowrank_dpm.engine.cascade.search import CascadeSearch
 from lowrank_dpm.engine.cascade.stages import RootShape
 from lowrank_dpm.engine.coarse_to_fine import bounding, in_regions
+from lowrank_dpm.engine.compiled import PlacedFilters
 from lowrank_dpm.engine.exact import ExactSearch
 from lowrank_dpm.engine.filtering import largest_window
 from lowrank_dpm.engine.geometry import Pass, PyramidPlan, cover
@@ -31,7 +33,12 @@ class PortableEngine(Engine[FlatPyramid]):
         return ExactSearch(self.runner, model)
 
     def cascade_search(self, model: Model, name: str) -> CascadeSearch:
-        return CascadeSearch(self.runner, model, name, RootShape.holding([model], self._root_shape))
+        shape = RootShape.holding([model], self._root_shape)
+        return CascadeSearch(self.runner, model, name, shape, self._cascade_filters)
+
+    @cached_property
+    def _cascade_filters(self) -> PlacedFilters:
+        return WeakKeyDictionary()
 
     @cached_property
     def _root_shape(self) -> RootShape:

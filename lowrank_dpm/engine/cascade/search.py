@@ -29,7 +29,7 @@ from lowrank_dpm.engine.cascade.stages import (
     all_planes,
     low_rank_roots,
 )
-from lowrank_dpm.engine.compiled import CompiledSearch, Kept, Tried, one_of
+from lowrank_dpm.engine.compiled import CompiledSearch, Kept, PlacedFilters, Tried, one_of
 from lowrank_dpm.engine.filtering import overlapping_corners
 from lowrank_dpm.engine.geometry import (
     Hypotheses,
@@ -219,8 +219,10 @@ def _trace(
 
 
 class CascadeSearch(CompiledSearch):
-    def __init__(self, runner: Runner, model: Model, name: str, shape: RootShape) -> None:
-        super().__init__(runner, model)
+    def __init__(
+        self, runner: Runner, model: Model, name: str, shape: RootShape, placed: PlacedFilters
+    ) -> None:
+        super().__init__(runner, model, placed)
         assert model.cascade is not None
         self._cascade, self._shape = model.cascade, shape
         grid = len(model.components), 2 + 2 * model.most_parts
