@@ -20,7 +20,7 @@ from lowrank_dpm.detector.hiding.thorough import LEAST_INSIDE, LIKELY, SURE, Tho
 from lowrank_dpm.images import Frame, as_image
 from lowrank_dpm.support.arrays import to_host
 
-_INTERVAL_FRAMES, _INTERVAL_SECONDS, _LIVE_SECONDS = 12, 0.8, 0.4
+_INTERVAL_FRAMES, _INTERVAL_SECONDS, _LIVE_SECONDS = 10, 0.6, 0.4
 """Live frames cannot be gone back to, so their interval is within the time that a box is held."""
 _CHANGED, _CHANGED_IF_TURNED = 0.03, 0.15
 """The novelty, beside how a block last looked, for which it is searched at an interval."""
@@ -30,7 +30,7 @@ _CUT, _CUT_SHARE = 0.08, 0.3
 """The shot has changed if that share of the blocks is so new. Sky and black bars never are."""
 _CALM_FRAMES = 3
 """An object that moves with its blocks, and does not change, is searched for only this often."""
-_FADING, _FAINTEST = 0.1, -1.15
+_FADING, _FAINTEST = 0.05, -1.0
 """A lost object moves with its blocks. Its lead falls by the first a frame, down to the second."""
 _SAME, _COVERED = 0.4, 0.5
 """The IoU of one object's boxes in two frames, and the overlap for NMS within a frame."""
