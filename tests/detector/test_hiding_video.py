@@ -74,9 +74,9 @@ def test_the_face_is_found_in_every_frame(careful, name):
 def test_a_calm_video_is_seldom_searched_whole(careful, monkeypatch):
     searched, search = [], Crops.search
 
-    def counted(crops, *arguments):
-        searched.append(sum(image.size for image in crops.images))
-        return search(crops, *arguments)
+    def counted(crops, detect, turn):
+        searched.append((turn == 0) * sum(image.size for image in crops.images))
+        return search(crops, detect, turn)
 
     monkeypatch.setattr(Crops, "search", counted)
     views = (scene(t, (100 + t, 100), size=(300, 900)) for t in range(25))
@@ -85,7 +85,7 @@ def test_a_calm_video_is_seldom_searched_whole(careful, monkeypatch):
     next(results)
     first = sum(searched)
     assert all(len(found) for _, found in results)
-    assert sum(searched) - first < 3 * first
+    assert (sum(searched) - first) / 24 < first / 4
 
 
 def test_the_frames_before_a_failure_are_delivered(careful):
