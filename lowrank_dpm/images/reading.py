@@ -51,11 +51,11 @@ class FileFrame(Frame):
     its `duration` in milliseconds and the animation's `loop`.
     """
 
-    _source: tuple[Any, dict[Any, Any]]
+    _decoded: tuple[Any, dict[Any, Any]]
 
     @cached_property
     def original(self) -> Image.Image:
-        return detached(*self._source)
+        return detached(*self._decoded)
 
 
 def read_image(source: ImageSource, check_size: SizeCheck | None = None) -> np.ndarray:
@@ -132,7 +132,7 @@ def read_frames(path: str | PathLike[str] | Encoded) -> Iterator[FileFrame]:
             if upright is image:
                 is_plain = image.mode == "RGB" and not image.has_transparency_data
                 upright = frame.pixels if is_plain else image.copy()
-            frame._source = upright, dict(image.info)
+            frame._decoded = upright, dict(image.info)
             yield frame
             time += image.info.get("duration", 0)
 

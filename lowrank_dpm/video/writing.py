@@ -126,8 +126,8 @@ class _Encoder:
         # With any `info` an image may be stored on its side, or have a transparent colour.
         if type(image) is Image.Image and (image.mode, image.size, image.info) == ("RGB", size, {}):
             # A drawing goes as Pillow holds it, with four bytes a pixel.
-            pixels = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8)
-            return self._av.VideoFrame.from_numpy_buffer(pixels.reshape(*size[::-1], 4), "rgba")
+            padded = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8)
+            return self._av.VideoFrame.from_numpy_buffer(padded.reshape(*size[::-1], 4), "rgba")
         pixels = read_image(image)
         rows, columns = pixels.shape[:2]
         if rows % 2 or columns % 2:
