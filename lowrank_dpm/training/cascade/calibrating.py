@@ -40,8 +40,10 @@ from lowrank_dpm.training.workers import Workers
 _TRUSTED_PER_IMAGE, _TRUSTED_PER_DETECTION = 15, 10
 """Traces from few scenes, or from ones with nothing like the object, say less than their count."""
 _AMPLE_SAMPLES = 500
-_FEWEST_FOR_ROOTS = 25
-"""From fewer images, a learned root seldom prunes better than the original cut to the rank."""
+_FEW_IMAGES = 25
+"""From fewer, a learned root seldom prunes better than the original cut to the rank."""
+_OVERLAP_OF_FEW = 0.8
+"""Few images give too few samples to set thresholds by, unless NMS leaves overlapping ones."""
 _BUDGET_SHARES: dict[str, list[float]] = {"budget": [1, 1 / 4, 1 / 64, 0], "minima": [1, 0]}
 """The budgets to try in turn, until one passes the held-out check. At 0 the papers' cascades prune
 nothing, and there is no coarse-to-fine search."""
@@ -100,9 +102,11 @@ def calibrate_model(
     workers: Workers,
 ) -> Calibration:
     floor, method = chosen.floor, chosen.method
-    builder = CascadeBuilder(model, basis, images.fitted, floor, chosen.seed, workers)
+    is_few = len(images.fitted) < _FEW_IMAGES
+    sampled = replace(model, overlap=max(model.overlap, _OVERLAP_OF_FEW)) if is_few else model
+    builder = CascadeBuilder(sampled, basis, images.fitted, floor, chosen.seed, workers)
     rank, is_asked = chosen.rank or DEFAULT_RANK, chosen.rank or chosen.mu is not None
-    if is_asked or len(images.fitted) >= _FEWEST_FOR_ROOTS:
+    if is_asked or not is_few:
         pairs = builder.trace(builder.learn_roots(rank, chosen.mu))
     else:
         pairs = builder.trace(builder.truncated_roots(rank))
@@ -116,6 +120,7 @@ def calibrate_model(
         share |= {search: next(shares[search]) for search in failing}
         loosened = settings._replace(budget_share=share[Search.NEIGHBORHOOD])
         calibrated = with_thresholds(builder, pairs, loosened, share[Search.COARSE_TO_FINE])
+        calibrated = replace(calibrated, overlap=model.overlap)
         check = check_held_out(calibrated, settings)
         failing = [each for each in shares if share[each] and loses_too_much(check, each, settings)]
     assert calibrated.cascade is not None
