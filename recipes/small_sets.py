@@ -1,6 +1,7 @@
 """Train on a folder's train.json and measure on its test.json, as in docs/training.md.
 
 python -m recipes.small_sets bccd cards raccoon
+python -m recipes.small_sets bccd --images 10 --seed 1
 python -m recipes.small_sets bccd cards raccoon --dlib
 """
 
@@ -22,10 +23,10 @@ _DLIB_COST = 5
 """That of dlib's own example."""
 
 
-def measure_ours(train: dpm.Dataset, test: dpm.Dataset, save_to: Path | None) -> None:
+def measure_ours(train: dpm.Dataset, test: dpm.Dataset, seed: int, save_to: Path | None) -> None:
     start = time.process_time()
-    models = dpm.train_many(train, threads=1)
-    minutes = (time.process_time() - start) / 60 / len(models)
+    models = dpm.train_many(train, seed=seed, threads=1)
+    seconds = (time.process_time() - start) / len(models)
     if save_to is not None:
         models.save(save_to)
     default, exact = (
@@ -42,7 +43,7 @@ def measure_ours(train: dpm.Dataset, test: dpm.Dataset, save_to: Path | None) ->
         for label, ap in default.ap.items()
     }
     rows["mean"] = tuple(map(fmean, zip(*rows.values(), strict=True)))
-    print(f"{'':14}    AP exact prec.recall    F1  best; {minutes:.1f} CPU minutes a label")
+    print(f"{'':14}    AP exact prec.recall    F1  best; {seconds:.1f} CPU seconds a label")
     for label, row in rows.items():
         print(f"{label:14}" + "".join(f"{100 * share:6.1f}" for share in row), flush=True)
 
@@ -97,14 +98,19 @@ def main() -> None:
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--dlib", action="store_true", help="train dlib's HOG detector instead")
     parser.add_argument("--save", type=Path, help="a folder for our models")
+    parser.add_argument("--images", type=int, help="train on so many images, chosen by the seed")
+    parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     for folder in arguments.folders:
         print(folder.name)
         train, test = (dpm.load_dataset(folder / name) for name in ("train.json", "test.json"))
+        order = np.random.default_rng(arguments.seed).permutation(len(train))
+        train = train[np.sort(order[: arguments.images])]
         if arguments.dlib:
             measure_dlib(train, test)
         else:
-            measure_ours(train, test, arguments.save and arguments.save / f"{folder.name}.npz")
+            file = arguments.save and arguments.save / f"{folder.name}.npz"
+            measure_ours(train, test, arguments.seed, file)
 
 
 if __name__ == "__main__":

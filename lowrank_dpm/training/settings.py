@@ -54,11 +54,11 @@ class TrainingSettings:
         """The ways to lean that need a component; a mirror pair covers both."""
         return () if not self.tilt else (1,) if self.mirror else (1, -1)
 
-    def c_for(self, objects: int) -> float:
+    def c_for(self, objects: int, factor: float = 1) -> float:
         """The loss is a sum, so fewer objects need a higher cost to outweigh the regulariser."""
         if self.c is not None:
             return self.c
-        return 0.001 * max(1, 1500 / objects) ** 0.75
+        return 0.001 * max(1, factor * (1500 / objects) ** 0.75)
 
 
 def default_components(objects: int, one_shape: bool) -> int:

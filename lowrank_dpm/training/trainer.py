@@ -6,6 +6,8 @@ from concurrent.futures import Executor
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
 from lowrank_dpm.backend import Backend
 from lowrank_dpm.datasets.cleaning import warn_of_left_out
 from lowrank_dpm.datasets.summary import FEWEST_OBJECTS
@@ -28,7 +30,8 @@ from lowrank_dpm.training.workers import Workers
 
 MOST_LABELS = 100
 """So many always fit in a model file, whatever the settings."""
-_FEWEST_TO_CALIBRATE = 16
+_TO_CALIBRATE = 6, 16
+"""Half of a small set is calibrated on, within these limits."""
 
 logger = logging.getLogger("lowrank_dpm")
 
@@ -200,7 +203,11 @@ def _usable_sets(images: ReadableImages, labels: Sequence[str]) -> list[Training
 
 def _calibration_images(images: int) -> int:
     """More would make the cascades prune a little more, and take longer than the training did."""
-    return MOST_IMAGES if images >= MANY_IMAGES else max(images // 6, _FEWEST_TO_CALIBRATE)
+    return (
+        MOST_IMAGES
+        if images >= MANY_IMAGES
+        else max(images // 6, int(np.clip(images // 2, *_TO_CALIBRATE)))
+    )
 
 
 def _with_grey(

@@ -86,8 +86,12 @@ def calibrate_models(
         calibrated, speed_ups = calibrate_model(
             replace(model, grey=None), basis, split, chosen, own
         )
+        if calibrated.cascade and not calibrated.cascade.saves_time:
+            logger.warning(
+                "The search for %r stays exact, and slow: give more images.", model.label
+            )
         if model.grey is not None:
-            split = split_for(label, in_grey(data), most_images // 2)
+            split = split_for(label, in_grey(data), max(most_images // 2, 4))
             grey = calibrate_model(model.for_grey(), shared_basis(), split, chosen, own).model
             calibrated = replace(calibrated, grey=GreyWeights.of(grey))
         done.append(Calibration(calibrated, speed_ups))
@@ -142,8 +146,6 @@ def calibrate_model(
             _remarks(calibrated, pairs, settings.trusted, min(share.values()), len(images.held_out))
         ),
     }
-    if not cascade.saves_time:
-        logger.warning("The search for %r stays exact, and slow: give more images.", model.label)
     provenance = as_dict(model.provenance) | {"calibration": record}
     return Calibration(replace(calibrated, provenance=provenance), check.speed_ups)
 

@@ -16,10 +16,8 @@ from lowrank_dpm.training.workers import Workers
 
 _OVERLAP = 0.55
 """Looser than in training, since the predictor must mend what the detector really returns."""
-_MOST_OBJECTS = 2000
-_MOST_PER_IMAGE = 3
-"""On average, and with turned copies. A small set's time is better spent otherwise."""
-_FEWEST = 200
+_COPIES, _COPIES_PER_IMAGE = (120, 2000), 3
+"""It is fitted to up to so many objects for each image, within those limits."""
 _PENALTY = 0.2
 """The variance of a box's error over that of a plausible coefficient."""
 
@@ -29,10 +27,8 @@ def fit_box_predictors(problem: TrainingProblem, learners: list[Learner], worker
     if all(learner.component.box_predictor is not None for learner in learners):
         return
     copies = plain_copies(problem.objects, problem.grouping.groups)
-    copies = copies.sample(
-        min(max(_MOST_PER_IMAGE * len(problem.training_set.data), _FEWEST), _MOST_OBJECTS),
-        problem.random(3),
-    )
+    most = int(np.clip(_COPIES_PER_IMAGE * len(problem.training_set.data), *_COPIES))
+    copies = copies.sample(most, problem.random(3))
     jobs = list(copies.by_image(problem.training_set.data))
     criteria = MatchCriteria(problem.crop_search(learners), overlap=_OVERLAP)
     batches = workers.gather("Fitting boxes", _observations, criteria, jobs)

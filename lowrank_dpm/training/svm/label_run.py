@@ -26,8 +26,8 @@ from lowrank_dpm.training.workers import Workers
 _OBJECT_COST = 2
 """What an object's copies weigh together: voc-release5 trains on it and on its mirror image."""
 _MOST_FIRST_POSITIVES = 5000
-_SAMPLE_COPIES = 400
-"""A round takes at most so many copies, or one of each object."""
+_SAMPLE_COPIES, _COPIES_PER_IMAGE = (200, 400), 16
+"""A round takes up to so many copies for each image, within those limits; or one an object."""
 _NEGATIVES_PER_IMAGE = 40
 _NEGATIVES_PER_BATCH = 1200
 """A batch of few images takes more from each, to reach this many, or as many as the objects."""
@@ -96,7 +96,8 @@ class LabelRun:
 
     def copy_count(self, this: Round) -> int:
         objects, is_large = self.problem.object_count, len(self._data) >= MANY_IMAGES
-        most = ALL if is_large and this.positives == ALL else max(_SAMPLE_COPIES, objects)
+        sample = int(np.clip(_COPIES_PER_IMAGE * len(self._data), *_SAMPLE_COPIES))
+        most = ALL if is_large and this.positives == ALL else max(sample, objects)
         return min(this.positives, most, self._copy_total, self._capacity // 2)
 
     def ask_for_positives(self, this: Round) -> tuple[MatchCriteria, Copies]:

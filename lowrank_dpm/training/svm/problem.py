@@ -27,6 +27,7 @@ from lowrank_dpm.training.svm.mixture import Learner
 from lowrank_dpm.training.svm.mixture_search import MixtureSearch, mixture_searches
 from lowrank_dpm.training.workers import crop_backend
 
+_COST_PER_TURN = 0.6
 _SMALL_SHARE, _SMALLER_STILL = 0.1, 1.3
 """Few objects have less area than those at this quantile, divided by that."""
 
@@ -63,7 +64,10 @@ class TrainingProblem:
 
     @property
     def c(self) -> float:
-        return self.settings.c_for(self.object_count)
+        """In a small set each turn of an object is another to fit, and costs as much."""
+        is_small = len(self.training_set.data) < MANY_IMAGES
+        factor = _COST_PER_TURN * len(self.turns) if is_small else 1
+        return self.settings.c_for(self.object_count, factor)
 
     @property
     def turns(self) -> list[int]:

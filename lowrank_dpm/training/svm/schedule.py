@@ -9,6 +9,7 @@ from lowrank_dpm.training.data.layout import MANY_IMAGES
 _MOST_VISITS = 12_000
 """Of the last rounds together. More images than this add few negatives of a new kind."""
 _LEAST_VISITS = 100
+_FEW_IMAGES, _FEWEST_VISITS = 25, 4
 ALL = sys.maxsize
 """As many positives as there are objects, and no fewer than any round takes."""
 
@@ -69,19 +70,22 @@ def plan_rounds(images: int, has_parts: bool, thorough: bool = False) -> list[Ro
     else:
         rounds = [Round(0, (20,)), *(_THOROUGH if thorough else _USUAL)]
         rounds += [late(3000, 0.05, 0.1, 0.15), late(ALL, 0.2, 0.25, 0.25)]
-    return [
-        each._replace(batches=tuple(min(count, images) for count in each.batches))
-        for each in rounds
-        if has_parts or not each.has_parts
-    ]
+    return [_within(each, images) for each in rounds if has_parts or not each.has_parts]
 
 
 def plan_adaptation(images: int, has_parts: bool) -> list[Round]:
     """The rounds that fit learned weights to another kind of image."""
     visits = min(max(images, _LEAST_VISITS), _MOST_VISITS)
-    first, last = (min(math.ceil(share * visits), images) for share in (0.12, 0.2))
-    positives = max(200, visits // 2)
-    return [Round(positives, (min(6, images), first, last), has_parts, tolerance=0.02)]
+    batches = 6, math.ceil(0.12 * visits), math.ceil(0.2 * visits)
+    return [_within(Round(max(200, visits // 2), batches, has_parts, tolerance=0.02), images)]
+
+
+def _within(this: Round, images: int) -> Round:
+    """A few images soon have nothing new to show, so their rounds are shorter."""
+    share = min(max(images / _FEW_IMAGES, 0.5), 1)
+    visits = max(math.ceil(share * images), min(images, _FEWEST_VISITS))
+    positives = this.positives if this.positives == ALL else round(share * this.positives)
+    return this._replace(positives=positives, batches=tuple(min(n, visits) for n in this.batches))
 
 
 def image_work(this: Round) -> int:
