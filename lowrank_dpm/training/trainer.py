@@ -109,7 +109,7 @@ def train_many(
         seed: The same data, settings and seed give the same model on one kind of processor,
             whatever the threads or executor.
         cache_mb: The limit in megabytes on each label's training examples in memory. At most
-            7 labels are learned at a time.
+            7 labels are learned at a time. The decoded images are kept if they fit into as much.
         cascade: Whether to calibrate the fast searches at the end.
         checkpoint: A folder, made if needed, where the state is saved after each round in a file
             for each label, named by a digest of the data and settings. The same call resumes from
@@ -130,20 +130,8 @@ def train_many(
         )
     parts = DEFAULT_PARTS if parts is None else parts
     levels = 10 if levels_per_octave is None else levels_per_octave
-    settings = TrainingSettings(
-        components,
-        parts,
-        c,
-        mirror,
-        tilt,
-        seed,
-        cache_mb,
-        colour,
-        turns,
-        levels,
-        window_cells,
-        grey is not False,
-    )
+    of_weights = components, parts, c, mirror, tilt, seed, cache_mb, colour, turns
+    settings = TrainingSettings(*of_weights, levels, window_cells, serves_grey=grey is not False)
     workers = Workers.checked(backend, threads, executor, progress)
     dataset, names = choose_labels(joined(data), labels)
     if len(names) > MOST_LABELS:
@@ -163,22 +151,13 @@ def train_many(
     ]
     models = tune_scores(*learn_labels(problems, with_grey, checkpoint, workers))
     for model in models:
-        if (
-            model.colour
-            and model.label in (names if with_grey is None else with_grey)
-            and model.grey is None
-        ):
+        is_wanted = with_grey is None or model.label in with_grey
+        if model.colour and is_wanted and model.grey is None:
             logger.warning("%r was not learned for grey images: it needs its colour", model.label)
     if cascade:
         labels = [model.label for model in models]
-        done = calibrate_models(
-            models,
-            images.data,
-            labels,
-            CalibrationSettings(seed=seed),
-            workers,
-            _calibration_images(len(images.data)),
-        )
+        chosen, most = CalibrationSettings(seed=seed), _calibration_images(len(images.data))
+        done = calibrate_models(models, images.data, labels, chosen, workers, most)
         models = [each.model for each in done]
     return ModelSet(tuple(models))
 
@@ -203,11 +182,9 @@ def _usable_sets(images: ReadableImages, labels: Sequence[str]) -> list[Training
 
 def _calibration_images(images: int) -> int:
     """More would make the cascades prune a little more, and take longer than the training did."""
-    return (
-        MOST_IMAGES
-        if images >= MANY_IMAGES
-        else max(images // 6, int(np.clip(images // 2, *_TO_CALIBRATE)))
-    )
+    if images >= MANY_IMAGES:
+        return MOST_IMAGES
+    return max(images // 6, int(np.clip(images // 2, *_TO_CALIBRATE)))
 
 
 def _with_grey(

@@ -168,11 +168,11 @@ def settings_for(
     k: int,
     drawn_from: float = 1,
 ) -> ThresholdSettings:
-    """Images that are one in `drawn_from` of the data get the budget that all of it would."""
+    """Images that are one in `drawn_from` of the data get a budget between theirs and its."""
     scores, images = np.concatenate([pair.traces.scores for pair in pairs]), len(builder.images)
     detections = int(np.count_nonzero(scores > builder.floor))
     trusted = min(_TRUSTED_PER_IMAGE * images, _TRUSTED_PER_DETECTION * (1 + detections))
-    trusted = round(trusted * drawn_from)
+    trusted = round(trusted * drawn_from**0.5)
     weak, protected = reference_scores(scores, images, builder.floor, builder.model.operating_point)
     return ThresholdSettings(builder.floor, weak, protected, method, tau, k, trusted)
 
