@@ -28,6 +28,8 @@ from lowrank_dpm.training.svm.mixture_search import MixtureSearch, mixture_searc
 from lowrank_dpm.training.workers import crop_backend
 
 _COST_PER_TURN = 0.6
+_HANDFUL = 4
+"""The thresholds that suit so few images assume the plain cost, which fits all their objects."""
 _SMALL_SHARE, _SMALLER_STILL = 0.1, 1.3
 """Few objects have less area than those at this quantile, divided by that."""
 
@@ -65,7 +67,7 @@ class TrainingProblem:
     @property
     def c(self) -> float:
         """In a small set each turn of an object is another to fit, and costs as much."""
-        is_small = len(self.training_set.data) < MANY_IMAGES
+        is_small = _HANDFUL < len(self.training_set.data) < MANY_IMAGES
         factor = _COST_PER_TURN * len(self.turns) if is_small else 1
         return self.settings.c_for(self.object_count, factor)
 
