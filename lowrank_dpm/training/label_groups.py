@@ -5,12 +5,10 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
 
-import numpy as np
-
 from lowrank_dpm import __version__
 from lowrank_dpm.model import Features
 from lowrank_dpm.support.errors import InputError
-from lowrank_dpm.training.data.folds import choose_folds
+from lowrank_dpm.training.data.folds import choose_folds, first_folds
 from lowrank_dpm.training.data.grey import GreySample
 from lowrank_dpm.training.held_out.detecting import detect_held_out
 from lowrank_dpm.training.held_out.results import HeldOut
@@ -24,6 +22,7 @@ from lowrank_dpm.training.workers import Workers
 
 _LABELS_AT_ONCE = 7
 _HELD_OUT_IN_GREY = 30
+"""So many images set the threshold of an adapted variant well enough."""
 
 Folder = str | PathLike[str] | None
 
@@ -59,7 +58,10 @@ def learn_labels(
             and (grey is None or run.problem.label in grey)
         }
         del runs  # Their examples are most of the memory.
-        own, tried = workers.naming("grey images"), _fewer(folds) if grey is None else folds
+        own, tried = (
+            workers.naming("grey images"),
+            first_folds(folds, _HELD_OUT_IN_GREY) if grey is None else folds,
+        )
         for each in _measured(_learn_group(starts, folder, own, {}), tried, own):
             for_grey[each.label] = tune_boxes(each, variant_of=learned[each.label].model)
     if len(failures) == len(problems):
@@ -96,8 +98,3 @@ def _measured(
     for run in runs:
         fit_box_predictors(run.problem, run.state.learners, workers)
     return detect_held_out(runs, folds, workers) if runs else []
-
-
-def _fewer(folds: Sequence[list[int]]) -> Sequence[list[int]]:
-    """As many as set the threshold of an adapted variant well enough."""
-    return folds[: np.searchsorted(np.cumsum(list(map(len, folds))), _HELD_OUT_IN_GREY) + 1]

@@ -135,8 +135,8 @@ def _interpolate(
         start_y = (matrix[1, 0] / 2 + matrix[1, 1] * (y + 0.5) + matrix[1, 2] - 0.5) * one + 0.5
         row = crop[y]
         for x in range(crop.shape[1]):
-            at_x = min(max(np.int64(start_x + step_x * x), 0), (columns - 2) * one)
-            at_y = min(max(np.int64(start_y + step_y * x), 0), (rows - 2) * one)
+            at_x = min(max(int(start_x + step_x * x), 0), (columns - 2) * one)
+            at_y = min(max(int(start_y + step_y * x), 0), (rows - 2) * one)
             left, top = np.uint64(at_x >> _FRACTION_BITS), np.uint64(at_y >> _FRACTION_BITS)
             right, bottom = left + np.uint64(1), top + np.uint64(1)
             across, down = at_x & one - 1, at_y & one - 1

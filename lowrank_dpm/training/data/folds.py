@@ -33,4 +33,9 @@ def choose_folds(samples: Sequence[Sample], rng: np.random.Generator) -> list[li
     folds = deal(order.tolist(), max(FOLDS, len(samples) // ENOUGH_IMAGES))
     wanted = _ENOUGH_WITH_LABEL * len(samples) / min(counts.values(), default=1)
     wanted = np.clip(wanted, ENOUGH_IMAGES, 2 * ENOUGH_IMAGES)
-    return folds[: np.searchsorted(np.cumsum(list(map(len, folds))), wanted) + 1]
+    return first_folds(folds, wanted)
+
+
+def first_folds(folds: list[list[int]], images: float) -> list[list[int]]:
+    """As many as hold so many images, or all."""
+    return folds[: np.searchsorted(np.cumsum(list(map(len, folds))), images) + 1]
