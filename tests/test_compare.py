@@ -68,6 +68,7 @@ def test_one_run_gives_every_row(tmp_path, monkeypatch, capsys):
         ("one class", "exact", 1),
         ("one class", "exact", 2),
         ("2 classes", "exact", 1),
+        ("2 classes", "exact", 2),
         ("faces, by default", "", 1),
         ("faces, by default", "", 2),
         ("faces from 80 pixels", "", 1),

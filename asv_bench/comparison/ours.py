@@ -28,10 +28,9 @@ def object_contenders(models: Sequence[Model], searches: Sequence[str]) -> Itera
         for threads, model in product(THREADS, able):
             row = Row(tasks.ONE_CLASS, US, search + subset, threads)
             yield timed(row, make(model, threads=threads).detect)
-        if len(able) == len(models) > 1:
-            yield timed(
-                Row(tasks.all_classes(len(models)), US, search), make(models, threads=1).detect
-            )
+        for threads in THREADS if len(able) == len(models) > 1 else ():
+            row = Row(tasks.all_classes(len(models)), US, search, threads)
+            yield timed(row, make(models, threads=threads).detect)
 
 
 def face_contenders(model: Model, searches: Sequence[str]) -> Iterator[Contender]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from asv_bench.comparison import tasks
 from asv_bench.comparison.timing import Contender, Photograph, Row, timed
-from asv_bench.comparison.yunet import YuNet
+from asv_bench.comparison.yunet import YuNet, as_planes
 from lowrank_dpm.support.files import atomic_path
 
 DRIVER_SOURCE = Path(__file__).resolve().parents[1] / "opencv_dpm.cpp"
@@ -67,9 +67,16 @@ def dlib_faces() -> Contender:
 
 def yunet_faces(model: Path) -> Contender:
     try:
-        return timed(Row(tasks.ALL_FACES, "YuNet"), YuNet(model))
+        detector = YuNet(model)
     except ImportError as error:
         raise Absent(f"{error}; pip install onnxruntime") from error
+    whole = timed(Row(tasks.ALL_FACES, "YuNet"), detector)
+    network = timed(Row(tasks.ALL_FACES, "YuNet's network"), detector.network)
+
+    def run(image: Photograph) -> dict[Row, float]:
+        return whole(image) | network(image._replace(pixels=as_planes(image.pixels)))
+
+    return run
 
 
 @contextmanager

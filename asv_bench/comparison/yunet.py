@@ -26,15 +26,14 @@ class YuNet:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         self._session, self._threshold = onnxruntime.InferenceSession(model, options), threshold
 
-    def __call__(self, pixels: np.ndarray) -> Faces:
-        rows, columns = pixels.shape[:2]
-        padded = -(-np.array([rows, columns]) // STRIDES[-1]) * STRIDES[-1]
-        planes = np.zeros((1, 3, *padded), np.float32)
-        planes[0, :, :rows, :columns] = pixels.transpose(2, 0, 1)[::-1]
+    def network(self, planes: np.ndarray) -> list[np.ndarray]:
         names = [f"{output}_{stride}" for stride in STRIDES for output in ("cls", "obj", "bbox")]
-        outputs = self._session.run(names, {"input": planes})
+        return self._session.run(names, {"input": planes})
+
+    def __call__(self, pixels: np.ndarray) -> Faces:
+        outputs = self.network(planes := as_planes(pixels))
         by_stride = (
-            decode(*outputs[3 * index :][:3], stride, padded[1], self._threshold)
+            decode(*outputs[3 * index :][:3], stride, planes.shape[3], self._threshold)
             for index, stride in enumerate(STRIDES)
         )
         boxes, scores = map(np.concatenate, zip(*by_stride, strict=True))
@@ -43,6 +42,14 @@ class YuNet:
             kept.append(waiting[0])
             waiting = waiting[1:][iou(boxes[waiting[0]], boxes[waiting[1:]]) <= OVERLAP]
         return Faces(boxes[kept], scores[kept])
+
+
+def as_planes(pixels: np.ndarray) -> np.ndarray:
+    rows, columns = pixels.shape[:2]
+    padded = -(-np.array([rows, columns]) // STRIDES[-1]) * STRIDES[-1]
+    planes = np.zeros((1, 3, *padded), np.float32)
+    planes[0, :, :rows, :columns] = pixels.transpose(2, 0, 1)[::-1]
+    return planes
 
 
 def decode(
