@@ -39,7 +39,7 @@ class Detections:
     components: np.ndarray
     parts: np.ndarray
     survivors: tuple["Survivors | None", ...] = field(default=(), repr=False)
-    confidence: np.ndarray = field(default=None, kw_only=True)  # type: ignore[assignment]
+    confidence: np.ndarray = field(default=None, kw_only=True)  # type: ignore[arg-type]
 
     def __post_init__(self) -> None:
         if self.confidence is None:

@@ -29,7 +29,7 @@ class Background:
         """From feature maps (rows, columns, channels), for this window and all within it."""
         levels = [level for level in levels if level.size]
         (rows, columns), count = window, sum(level[..., 0].size for level in levels)
-        mean = sum(level.sum(axis=(0, 1), dtype=float) for level in levels) / count
+        mean = np.sum([level.sum(axis=(0, 1), dtype=float) for level in levels], axis=0) / count
         sums = np.zeros((2 * rows - 1, 2 * columns - 1, len(mean), len(mean)))
         for level in levels:
             # With zeros after each row, an offset is one shift of the flat list of cells.

@@ -1,6 +1,7 @@
 """The search for large objects alone, which starts from a halved image."""
 
 import pickle
+import gc
 import tracemalloc
 from dataclasses import replace
 from functools import cache
@@ -103,6 +104,7 @@ def test_each_model_finds_what_it_would_alone():
 def test_a_large_face_is_found_without_a_copy_of_the_photo():
     photo = np.asarray(Image.open(BUNDLED / "astronaut.jpg").resize((2560, 2560)))
     faces = dpm.Detector("face", min_size=240, threads=1)
+    gc.collect()  # A detector that is dropped frees the idle buffers of all.
     faces.detect(photo)
     tracemalloc.start()
     found = faces.detect(photo)
