@@ -87,7 +87,8 @@ def map_on_dask(
 async def _fetch(future: Any) -> Any:
     """Fetching each result only in its turn would hold a cluster to one round trip at a time."""
     try:
-        return await future
+        # Fetches share one request. If that were cancelled, all the client's later ones would be.
+        return await asyncio.shield(future)
     finally:
         future.release()
 

@@ -1,7 +1,7 @@
 """The search for large objects alone, which starts from a halved image."""
 
-import pickle
 import gc
+import pickle
 import tracemalloc
 from dataclasses import replace
 from functools import cache

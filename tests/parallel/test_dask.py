@@ -1,5 +1,6 @@
 """A real cluster of two worker processes on loopback, which replaces a worker that is killed."""
 
+import asyncio
 import itertools
 import logging
 import os
@@ -153,6 +154,26 @@ def test_a_worker_may_die_as_the_value_is_being_sent(client, tmp_path):
     threading.Timer(1, os.kill, (victim, signal.SIGKILL)).start()
     results = map_shared(scaled, Counted(2, tmp_path / "log"), range(5), executor=client)
     assert list(results) == [0, 2, 4, 6, 8]
+
+
+def test_a_map_that_ends_during_a_fetch_leaves_the_client_working(tmp_path, monkeypatch):
+    with loopback_cluster(n_workers=1) as cluster, Client(cluster, set_as_default=False) as own:
+        fetching, gather = threading.Event(), own._gather_remote
+
+        async def slowly(*arguments):
+            fetching.set()
+            await asyncio.sleep(0.2)
+            return await gather(*arguments)
+
+        def interrupted():
+            yield 1
+            assert fetching.wait(120)
+            raise KeyboardInterrupt
+
+        monkeypatch.setattr(own, "_gather_remote", slowly)
+        with pytest.raises(KeyboardInterrupt):
+            list(map_shared(scaled, Counted(2, tmp_path / "log"), interrupted(), executor=own))
+        assert list(map_shared(scaled, Counted(2, tmp_path / "log"), [3], executor=own)) == [6]
 
 
 def test_items_are_not_read_as_task_graphs_and_errors_arrive(client, tmp_path):
