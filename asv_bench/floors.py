@@ -34,6 +34,8 @@ from lowrank_dpm_numpy.search.fourier import SIDE
 
 _PER_PIXEL, _PER_VOTE, _PER_CELL = 3 * (4 + 2) + 8, 4, 4 * 27 + 9
 """Resizing and gradient energy in three colours, and the bin; four cells; the normalisation."""
+_CACHED_SIDE = 1536
+"""A matrix of this side fits the cache that a pyramid stays in."""
 _CELL_BYTES = 4 * CHANNELS
 _PLACEMENTS_OF_ITS_OWN = 4
 """A survivor's share of a part's responses, if its neighbours share all that they can."""
@@ -96,7 +98,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         [*stopped_searches(ROWS["neighborhood"], model, engine), engine.exact_search(model)]
         for model in models
     ]
-    rates, paths = measure_rates(backend, 1536), choose_images(options.images, options.count)
+    rates, paths = (
+        measure_rates(backend, _CACHED_SIDE),
+        choose_images(options.images, options.count),
+    )
     for images in (paths[:1], paths):  # The first round warms up.
         seconds, work = defaultdict(list), defaultdict(list)
         for pixels in map(read_image, images):

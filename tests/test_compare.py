@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from asv_bench import compare
+from asv_bench import compare, floors
 from asv_bench.comparison import ours, peers, report, yunet
 from asv_bench.comparison.timing import US, Photograph, Row, measure, timed
 from tests.synthetic import random_image, random_model, with_open_cascade
@@ -133,3 +133,10 @@ def test_a_cell_of_yunet_gives_a_box_around_its_offset_centre():
     faces = yunet.decode(is_face, np.ones(8), offsets, stride=8, width=32, threshold=0.6)
     assert faces.boxes.tolist() == [pytest.approx([12, -6, 28, 26])]
     assert faces.scores == pytest.approx([0.9])
+
+
+def test_each_stage_has_a_floor(tmp_path, capsys):
+    Image.fromarray(random_image(90, 120)).save(tmp_path / "a.jpg")
+    floors.main([str(tmp_path), "--model", "face"])
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines() if "| " in line]
+    assert len(rows) == 8 and all(row[3] in ("arithmetic |", "memory |") for row in rows[2:])

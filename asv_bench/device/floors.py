@@ -1,5 +1,6 @@
 """The least time in which a device could do a detector's work, from rates measured on it."""
 
+import operator
 from collections.abc import Callable
 from time import perf_counter
 from typing import NamedTuple
@@ -24,7 +25,9 @@ class Rates(NamedTuple):
     memory_bytes: float
 
 
-def measure_rates(backend: Backend) -> Rates:
+def measure_rates(backend: Backend, copied_side: int = _LAST_SIDE) -> Rates:
+    """The rate of memory is that of copying a matrix of this side."""
+
     def seconds(side: int, work: Callable[[Array], Array]) -> float:
         matrix = backend.xp.ones((side, side), dtype=backend.xp.float32)
         # Reading a value waits for the device.
@@ -38,7 +41,9 @@ def measure_rates(backend: Backend) -> Rates:
     side = _FIRST_SIDE
     while (product := seconds(side, lambda a: a @ a)) < _LONG_PRODUCT and side < _LAST_SIDE:
         side *= 2
-    return Rates(2 * side**3 / product, 8 * _LAST_SIDE**2 / seconds(_LAST_SIDE, lambda a: a + 1))
+    # In place, or the time would be that of getting fresh pages.
+    copy = seconds(copied_side, lambda a: operator.iadd(a, 1))
+    return Rates(2 * side**3 / product, 8 * copied_side**2 / copy)
 
 
 def floor_seconds(detector: Detector, shape: tuple[int, int], rates: Rates) -> float:

@@ -28,6 +28,8 @@ from lowrank_dpm_numpy.search.records import record_width
 
 EVERYWHERE = np.empty(0, np.int32)
 """In place of a list of hypotheses."""
+_GATHERED = 1 << 16
+"""The records have room for so many elements, and then for all that one more job could find."""
 
 
 class Job(NamedTuple):
@@ -87,7 +89,7 @@ def _lay_out(
     They hold every hypothesis, but pages that no survivor gets to stay untouched.
     """
     layouts, levels = rows_of(tables[1], ScoreMap), rows_of(tables[2], StoredLevel)
-    scales = hypotheses = maps = largest = sums = responses = flags = 0
+    scales = hypotheses = records = maps = largest = sums = responses = flags = 0
     for number in range(len(tables[0])):
         job, used, own = rows_of(tables[0], Job)[number], 0, 0
         filters = rows_of(packed, like)[job.component]
@@ -102,9 +104,10 @@ def _lay_out(
             flags = max(flags, projected[1], full[0] * full[1])
             sums = max(sums, root_scratch_size(rows + height, layout.stride))
             own, largest = own + rows * columns, max(largest, rows * columns)
-        scales, hypotheses, maps = max(scales, job.scales), max(hypotheses, own), max(maps, used)
+        scales, maps, records = max(scales, job.scales), max(maps, used), max(records, own)
+        hypotheses = max(hypotheses, own // job.components)
     terms = hypotheses * TERM_TABLES * (1 + most_parts)
-    records = 2 * hypotheses * record_width(most_parts)
+    records = records * record_width(most_parts) + _GATHERED
     survivors = hypotheses * SURVIVOR
     return scales + 1, survivors, maps, hypotheses, largest, sums, responses, flags, terms, records
 
@@ -121,7 +124,7 @@ def _run(
     counts: np.ndarray,
     taken: np.ndarray,
 ) -> int:
-    """Take jobs while the records have room for any, and return how many elements those fill.
+    """Take jobs until many records have gathered, and return how many elements those fill.
 
     A component whose threshold is NaN is passed over.
     """
@@ -140,7 +143,7 @@ def _run(
     filters, maps, is_listed = rows_of(packed, like), address(buffers.maps), len(tables[2]) > 0
     most_parts, written = counts.shape[1] // 2 - 1, 0
     fill(canvas.flags, len(buffers.flags), 0)
-    while 2 * written <= len(buffers.records):
+    while written <= _GATHERED:
         number = fetch_and_add(address(taken), 1)
         if number >= len(tables[0]):
             break
