@@ -27,7 +27,6 @@ from lowrank_dpm_numpy.compiler.simd import (
     load,
     max_of_lanes,
     maximum,
-    reinterpret,
     splat,
     store,
     trailing_zeros,
@@ -53,8 +52,6 @@ _IN_A_TILE = _ESTIMATED if HAS_BYTE_QUADS else _EXACT
 _SHARING = 2
 """Rounding a level pays only where each cell lies under so many roots."""
 _ALL_CELLS = Rectangle(-(2**30), 2**30, -(2**30), 2**30)
-_ROW_OF_TILE = 0x010101
-"""The lowest bit of three flags in a word."""
 _LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
@@ -96,15 +93,14 @@ def canvas_shape(rows: int, columns: int, padding: tuple[int, int]) -> tuple[int
 @inline
 def _claim_tile(flags: Pointer, stride: int) -> bool:
     """Flag a tile's positions, and tell whether any was not flagged before."""
-    known = _ROW_OF_TILE
+    known = 1
     for y in range(TILE_ROWS):
-        known &= reinterpret(flags + y * stride, np.int32)[0]
-    if known == _ROW_OF_TILE:
-        return False
-    for y in range(TILE_ROWS):
-        row = reinterpret(flags + y * stride, np.int32)
-        row[0] = row[0] & ~(0xFF * _ROW_OF_TILE) | _IN_A_TILE * _ROW_OF_TILE
-    return True
+        for x in range(TILE_COLUMNS):
+            known &= flags[y * stride + x]
+    if not known:
+        for y in range(TILE_ROWS):
+            store(flags + y * stride, splat(np.int8(_IN_A_TILE), TILE_COLUMNS))
+    return not known
 
 
 @routine

@@ -42,7 +42,12 @@ from lowrank_dpm_numpy.compiler.simd import (
     trailing_zeros,
     where,
 )
-from lowrank_dpm_numpy.compiler.simd_integer import dot_byte_pairs, dot_word_pairs
+from lowrank_dpm_numpy.compiler.simd_integer import (
+    HAS_BYTE_QUADS,
+    add_byte_quads,
+    dot_byte_pairs,
+    dot_word_pairs,
+)
 from lowrank_dpm_numpy.compiler.simd_types import Pointer, Single, Vector
 from lowrank_dpm_numpy.features.layout import PROJECTED_TILE as TILE
 from lowrank_dpm_numpy.features.layout import PROJECTED_ZERO, Grid
@@ -64,7 +69,7 @@ class ProjectedParts(NamedTuple):
     weights: np.ndarray
     """A cell's eight int8 weights as one int64."""
     zeros: np.ndarray
-    """Four int16 as one int64: what cancels `PROJECTED_ZERO` in each pair of planes."""
+    """What cancels `PROJECTED_ZERO` in each of a cell's partial sums, as one int64."""
     scales: np.ndarray
     biases: np.ndarray
     costs: np.ndarray
@@ -105,10 +110,11 @@ def arrange_projected(
     costs[..., :_SIDE] = np.hstack(
         [square, square.min(axis=2)[:, None], square.min(axis=1)[:, None]]
     )
-    pair_sums = parts.weights.sum(axis=(1, 2)).reshape(-1, PLANES // 2, 2).sum(axis=2)
+    lanes, kind = (2, np.int32) if HAS_BYTE_QUADS else (4, np.int16)
+    sums = parts.weights.sum(axis=(1, 2)).reshape(-1, lanes, PLANES // lanes).sum(axis=2)
     return ProjectedParts(
         aligned(parts.weights, np.int8).view(np.int64).reshape(parts.weights.shape[:3]),
-        aligned(-PROJECTED_ZERO * pair_sums, np.int16).view(np.int64).ravel(),
+        aligned(-PROJECTED_ZERO * sums, kind).view(np.int64).ravel(),
         aligned(parts.scales, np.float32),
         aligned(parts.biases, np.float32),
         aligned(costs, np.float32),
@@ -160,11 +166,25 @@ def _flag_tiles(
 
 
 @inline
+def _add_in_words(sums: Vector, cells: Vector, weights: Vector) -> Vector:
+    return reinterpret(reinterpret(sums, np.int16) + dot_byte_pairs(cells, weights), np.int32)
+
+
+@inline
+def _sum_of_words(sums: Vector) -> Vector:
+    words = reinterpret(sums, np.int16)
+    return dot_word_pairs(words, (words & 0) + 1)
+
+
+_add_products = add_byte_quads if HAS_BYTE_QUADS else _add_in_words
+
+
+@inline
 def _store_two_rows(
     upper: Vector, lower: Vector, scale: float, bias: float, output: Pointer, stride: int
 ) -> None:
-    ones = (upper & 0) + 1
-    upper, lower = dot_word_pairs(upper, ones), dot_word_pairs(lower, ones)
+    if not HAS_BYTE_QUADS:
+        upper, lower = _sum_of_words(upper), _sum_of_words(lower)
     responses = convert(evens(upper, lower) + odds(upper, lower), np.float32) * scale + bias
     store(output, _front(responses, responses))
     store(output + stride, _back(responses, responses))
@@ -181,7 +201,8 @@ def _responder(side: int, width: int) -> Callable[..., None]:
     def respond(cells: Pointer, stride: int, part: _Part, output: Pointer) -> None:
         """A vector holds a row of the tile's cells, and slides down a column of the filter."""
         rows, columns = (side, side) if side else (part.rows, part.columns)
-        a = b = c = d = reinterpret(splat(part.zeros, width), np.int16)
+        a = b = c = d = reinterpret(splat(part.zeros, width), np.int32)
+        e = f = g = h = a & 0
         for x in range(columns):
             column = cells + x * PLANES
             one, two = load(column, row_bytes), load(column + stride, row_bytes)
@@ -189,9 +210,12 @@ def _responder(side: int, width: int) -> Callable[..., None]:
             for y in range(rows):
                 four = load(column + (y + 3) * stride, row_bytes)
                 weight = reinterpret(splat(part.weights[y * columns + x], width), np.int8)
-                a, b = a + dot_byte_pairs(one, weight), b + dot_byte_pairs(two, weight)
-                c, d = c + dot_byte_pairs(three, weight), d + dot_byte_pairs(four, weight)
+                a, b = _add_products(a, one, weight), _add_products(b, two, weight)
+                c, d = _add_products(c, three, weight), _add_products(d, four, weight)
                 one, two, three = two, three, four
+                if HAS_BYTE_QUADS:  # Two sets of sums take turns, as each addition is slow.
+                    a, b, c, d, e, f, g, h = e, f, g, h, a, b, c, d
+        a, b, c, d = a + e, b + f, c + g, d + h
         _store_two_rows(a, b, part.scale, part.bias, output, part.stride)
         _store_two_rows(c, d, part.scale, part.bias, output + 2 * part.stride, part.stride)
 
