@@ -17,7 +17,7 @@ from asv_bench.comparison.tasks import ONE_CLASS
 from asv_bench.comparison.timing import US
 
 _COLOUR = "#1f5fa8"
-_LABELLED_BELOW = {"cascade", "coarse_to_fine", "flex3d", "FFLD2"}
+_LABELLED_BELOW = {"neighborhood", "flex3d", "FFLD2"}
 """Their points lie close to another's."""
 
 
