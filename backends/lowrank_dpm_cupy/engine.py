@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from lowrank_dpm.boxes import Detections
-from lowrank_dpm.engine import Engine, Found, ModelSearch, Search, SearchResult
-from lowrank_dpm.engine.coarse_to_fine import bounding, coarse_steps, in_regions
+from lowrank_dpm.engine import Engine, Search, SearchResult
+from lowrank_dpm.engine.coarse_to_fine import coarse_steps
 from lowrank_dpm.engine.geometry import Pass, Scanner, plan_passes
 from lowrank_dpm.model import Model
 from lowrank_dpm.selection import BoxSelector
@@ -50,19 +50,6 @@ class CupyEngine(Engine[DevicePyramid]):
 
     def search_many(self, images: Iterable[Array]) -> Iterator[Any]:
         return chain.from_iterable(self._start_batches(images))
-
-    def search_passes(
-        self, pixels: Array, passes: Iterable[Pass], searches: Sequence[ModelSearch], sparse: bool
-    ) -> Iterator[list[Found]]:
-        """Kernels correlate a whole level for each scale of a scan, so its regions are merged."""
-        if not sparse:
-            yield from super().search_passes(pixels, passes, searches, sparse)
-            return
-        for plan, regions in passes:
-            merged = Pass(plan, list(map(bounding, regions)))
-            for by_model in super().search_passes(pixels, [merged], searches, sparse):
-                pairs = zip(by_model, regions, strict=True)
-                yield [(in_regions(found, own), counts) for (found, counts), own in pairs]
 
     def _start_batches(self, images: Iterable[Array]) -> Iterator[Sequence[Queued | SearchResult]]:
         waiting: list[PlannedImage] = []

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache, partial
 from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from lowrank_dpm.engine.candidates import Candidates, SearchResult, Survivors, Trace
-from lowrank_dpm.engine.coarse_to_fine import Refinement, plan_round
+from lowrank_dpm.engine.coarse_to_fine import Refinement, bounding, in_regions, plan_round
 from lowrank_dpm.engine.geometry import Hypotheses, Pass, PyramidPlan, Scan, Scanner, lay_out
 from lowrank_dpm.engine.options import Search, SearchOptions
 from lowrank_dpm.engine.prepared import PreparedImage
@@ -126,10 +126,24 @@ class Engine(ABC, Generic[EnginePyramid]):
     def search_passes(
         self, pixels: Array, passes: Iterable[Pass], searches: Sequence[ModelSearch], sparse: bool
     ) -> Iterator[list[Found]]:
-        """What each model finds in each pass. `sparse` scans cover little of their levels."""
+        """What each model finds in each pass. `sparse` scans cover little of their levels.
+
+        Those have a scale for each region. The regions of a step are searched as one, since a
+        device correlates a whole level for each scale, and compiles for each number of them.
+        """
         for plan, scans in passes:
-            if not sparse or any(len(scan.steps) for scan in scans):
-                yield search_models(self.build_pyramid(pixels, plan), scans, searches, self.threads)
+            if not sparse:
+                yield self._search_pass(pixels, Pass(plan, scans), searches, sparse)
+            elif any(len(scan.steps) for scan in scans):
+                merged = Pass(plan, list(map(bounding, scans)))
+                pairs = zip(self._search_pass(pixels, merged, searches, sparse), scans, strict=True)
+                yield [(in_regions(found, own), counts) for (found, counts), own in pairs]
+
+    def _search_pass(
+        self, pixels: Array, searched: Pass, searches: Sequence[ModelSearch], sparse: bool
+    ) -> list[Found]:
+        pyramid = self.build_pyramid(pixels, searched.plan)
+        return search_models(pyramid, searched.scans, searches, self.threads)
 
     def prepare(
         self, pixels: Array, steps: Sequence[Sequence[int]] | None = None

@@ -1,6 +1,6 @@
 """The engine that runs on any array API namespace. It is the specification of all others."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from weakref import WeakKeyDictionary
@@ -12,7 +12,6 @@ from lowrank_dpm.engine.candidates import SearchResult
 from lowrank_dpm.engine.cascade import PROJECTED_DISPLACEMENT
 from lowrank_dpm.engine.cascade.search import CascadeSearch
 from lowrank_dpm.engine.cascade.stages import RootShape
-from lowrank_dpm.engine.coarse_to_fine import bounding, in_regions
 from lowrank_dpm.engine.compiled import PlacedFilters
 from lowrank_dpm.engine.exact import ExactSearch
 from lowrank_dpm.engine.filtering import largest_window
@@ -54,21 +53,12 @@ class PortableEngine(Engine[FlatPyramid]):
         """A pyramid for one pass. It need only be right within the (levels, 4) bounds, if any."""
         return nullcontext(self.build_pyramid(pixels, plan))
 
-    def search_passes(
-        self, pixels: Array, passes: Iterable[Pass], searches: Sequence[ModelSearch], sparse: bool
-    ) -> Iterator[list[Found]]:
-        """The regions of a step are searched as one, so that both rounds have the same shapes."""
-        for plan, regions in passes:
-            if sparse and not any(len(scan.steps) for scan in regions):
-                continue
-            scans = list(map(bounding, regions)) if sparse else regions
-            wanted = self._cells_read(Pass(plan, scans)) if sparse else None
-            with self.lent_pyramid(pixels, plan, wanted) as pyramid:
-                by_model = search_models(pyramid, scans, searches, self.threads)
-            yield [
-                (in_regions(found, own) if sparse else found, counts)
-                for (found, counts), own in zip(by_model, regions, strict=True)
-            ]
+    def _search_pass(
+        self, pixels: Array, searched: Pass, searches: Sequence[ModelSearch], sparse: bool
+    ) -> list[Found]:
+        wanted = self._cells_read(searched) if sparse else None
+        with self.lent_pyramid(pixels, searched.plan, wanted) as pyramid:
+            return search_models(pyramid, searched.scans, searches, self.threads)
 
     def _cells_read(self, searched: Pass) -> np.ndarray:
         """(levels, 4) bounds around what the cascades of a pass read."""

@@ -87,6 +87,22 @@ def _cast(votes: Pointer, orientation: int, width: int, weights: Vector, magnitu
 
 
 @inline
+def _cast_two(
+    arrays: tuple[Pointer, Pointer],
+    run: int,
+    pixels: tuple[Pointer, Pointer],
+    x: int,
+    cell: int,
+    width: int,
+    weights: Vector,
+) -> None:
+    """The votes of a pixel in an odd run, and of the same pixel in the even run after it."""
+    (even, odd), (orientations, magnitudes) = arrays, pixels
+    _cast(odd + run, orientations[x], width, weights, magnitudes[x])
+    _cast(even + run + 4, orientations[x + cell], width, weights, magnitudes[x + cell])
+
+
+@inline
 def _vote_in_cells_of(
     cell: int, gradients: Gradients, level: StoredLevel, run_row: int, votes: Pointer
 ) -> None:
@@ -116,27 +132,13 @@ def _vote_in_cells_of(
             if x < first:
                 _cast(votes + 4, orientations[x + cell], width, weights, magnitudes[x + cell])
                 x, run = x + 2 * cell, 4
+            arrays, pixels = (votes, odd_votes), (orientations, magnitudes)
             while x + 3 * cell < end:
-                _cast(odd_votes + run, orientations[x], width, weights, magnitudes[x])
-                _cast(votes + run + 4, orientations[x + cell], width, weights, magnitudes[x + cell])
-                _cast(
-                    odd_votes + run + 4,
-                    orientations[x + 2 * cell],
-                    width,
-                    weights,
-                    magnitudes[x + 2 * cell],
-                )
-                _cast(
-                    votes + run + 8,
-                    orientations[x + 3 * cell],
-                    width,
-                    weights,
-                    magnitudes[x + 3 * cell],
-                )
+                _cast_two(arrays, run, pixels, x, cell, width, weights)
+                _cast_two(arrays, run + 4, pixels, x + 2 * cell, cell, width, weights)
                 x, run = x + 4 * cell, run + 8
             if x + cell < end:
-                _cast(odd_votes + run, orientations[x], width, weights, magnitudes[x])
-                _cast(votes + run + 4, orientations[x + cell], width, weights, magnitudes[x + cell])
+                _cast_two(arrays, run, pixels, x, cell, width, weights)
                 x, run = x + 2 * cell, run + 4
             if x < end:
                 _cast(odd_votes + run, orientations[x], width, weights, magnitudes[x])

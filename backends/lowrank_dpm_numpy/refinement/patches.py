@@ -43,6 +43,11 @@ def _moved(cells: Rectangle, rows: int, columns: int) -> Rectangle:
     )
 
 
+@inline
+def _levels(layout: ScoreMap) -> tuple[int, int]:
+    return layout.root_level, layout.part_level
+
+
 @kernel
 def _number(listed: np.ndarray, maps: np.ndarray, sizes: tuple[int, ...], keys: np.ndarray) -> None:
     """Keys that sort by levels, row and column, and are equal only for repeats."""
@@ -75,8 +80,8 @@ def _find_patches(
     (largest, counts_pixels), count = limits, len(listed)
     start = patches = pieces = cells = 0
     while start < count:
-        pair, end = maps[hypotheses[start].scale][5:7], start
-        while end < count and maps[hypotheses[end].scale][5:7] == pair:
+        pair, end = _levels(maps[hypotheses[start].scale]), start
+        while end < count and _levels(maps[hypotheses[end].scale]) == pair:
             at = hypotheses[end]
             root, parts = extents[at.component]
             both = union(Rectangle(0, 2 * root.bottom, 0, 2 * root.right), parts)

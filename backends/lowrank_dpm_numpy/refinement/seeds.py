@@ -21,6 +21,9 @@ from lowrank_dpm_numpy.compiler.jit import inline, kernel
 from lowrank_dpm_numpy.compiler.simd import address
 from lowrank_dpm_numpy.compiler.simd_types import Pointer
 from lowrank_dpm_numpy.compiler.tables import rows_of, table
+from lowrank_dpm_numpy.features.rectangles import Rectangle, overlap
+
+_REFINED_SIDE = 2 * REFINED_RADIUS + 1
 
 
 class Hypothesis(NamedTuple):
@@ -144,14 +147,10 @@ def _list_regions(
             layout = maps[scale]
             if abs(layout.step - seed.step) <= own.refined_steps:
                 row, column = _matching(seed, layout.step, own, own, address(tables[1]))
-                for y in range(
-                    max(row - REFINED_RADIUS, layout.top),
-                    min(row + REFINED_RADIUS + 1, layout.bottom),
-                ):
-                    for x in range(
-                        max(column - REFINED_RADIUS, layout.left),
-                        min(column + REFINED_RADIUS + 1, layout.right),
-                    ):
+                top, left, side = row - REFINED_RADIUS, column - REFINED_RADIUS, _REFINED_SIDE
+                region = overlap(Rectangle(*layout[:4]), top, top + side, left, left + side)
+                for y in range(region.top, region.bottom):
+                    for x in range(region.left, region.right):
                         rows_of(listed, Hypothesis)[count] = Hypothesis(seed.component, scale, y, x)
                         count += 1
     return count
@@ -169,7 +168,7 @@ class Seeding:
         self._tables = np.array(components, np.int64), np.concatenate(ratios)
         self._firsts = np.cumsum([0, *(len(model.components) for model in models)])
         self._lowest = np.array([each.lowest_seed for each in refinements], np.float32)
-        self._per_seed = (2 * REFINED_RADIUS + 1) ** 2 * 2 * max(map(refined_steps, models))
+        self._per_seed = _REFINED_SIDE**2 * 2 * max(map(refined_steps, models))
 
     def seeds(self, found: Sequence[Candidates]) -> np.ndarray:
         """From each model's candidates of the first round."""
