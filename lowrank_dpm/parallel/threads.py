@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 import loky
@@ -41,15 +42,17 @@ def map_all(
     """The results in order. The caller's thread works too, so short jobs wait for no one."""
     if len(items) < 2 or _runs_inline(threads):
         return [function(item) for item in items]
-    waiting, results = deque(enumerate(items)), {}
+    # A helper that is cancelled stays in the pool's queue for a while. It must not keep the
+    # function's buffers alive, so it reaches the function only through this list.
+    waiting, results = deque(enumerate(partial(function, item) for item in items)), {}
 
     def work() -> None:
         while True:
             try:
-                index, item = waiting.popleft()
+                index, task = waiting.popleft()
             except IndexError:
                 return
-            results[index] = function(item)
+            results[index] = task()
 
     helpers = [_pool(threads).submit(work) for _ in range(min(threads, len(items)) - 1)]
     try:
