@@ -1,7 +1,8 @@
 """The range of scores, and the confidence that a score gives."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -53,6 +54,17 @@ class ConfidenceCurve(Frozen):
         """The score that has this confidence; infinite for 0 and 1."""
         with np.errstate(divide="ignore"):
             return float(self.midpoint + (np.log(confidence) - np.log1p(-confidence)) / self.slope)
+
+
+class ConfidenceCurves:
+    """The curve of each of several models."""
+
+    def __init__(self, curves: Iterable[ConfidenceCurve]) -> None:
+        self._midpoints, self._slopes = np.array(list(map(astuple, curves))).T
+
+    def __call__(self, scores: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
+        log_odds = self._slopes[class_ids] * (scores - self._midpoints[class_ids])
+        return probabilities(log_odds).astype(np.float32)
 
 
 def probabilities(log_odds: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A detector's models for one kind of image, made ready for the last three steps of detection."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from lowrank_dpm.boxes import Detections
 from lowrank_dpm.detector.shrinking import ShrinkingEngine, halvings_for
 from lowrank_dpm.engine import SearchOptions, SearchResult
 from lowrank_dpm.model import Model
-from lowrank_dpm.scores import probabilities
+from lowrank_dpm.scores import ConfidenceCurves
 from lowrank_dpm.selection import BoxSelector
 from lowrank_dpm.stages import STAGES
 from lowrank_dpm.support.arrays import Array
@@ -31,7 +31,7 @@ class Variant:
             models = [replace(model, overlap=options.overlap) for model in models]
         self._stages = [each for stage in STAGES if (each := stage(models, backend)).records]
         self._thresholds = np.array(list(map(options.threshold_for, models)))
-        self._midpoints, self._slopes = np.array([astuple(m.confidence_curve) for m in models]).T
+        self._curves = ConfidenceCurves(model.confidence_curve for model in models)
         lowest = [self._lowest_score(index, own, options) for index, own in enumerate(models)]
         self.engine: Any
         self.boxes: Callable[[Any], Detections]
@@ -63,8 +63,7 @@ class Variant:
         return found if is_over.all() else found[is_over]
 
     def _with_confidence(self, found: Detections) -> Detections:
-        log_odds = self._slopes[found.class_ids] * (found.scores - self._midpoints[found.class_ids])
-        return replace(found, confidence=probabilities(log_odds).astype(np.float32))
+        return replace(found, confidence=self._curves(found.scores, found.class_ids))
 
     def _lowest_score(self, index: int, model: Model, options: SearchOptions) -> float:
         """Where a model's search stops. It goes under the floor only if the threshold does.

@@ -17,6 +17,7 @@ from lowrank_dpm.boxes import Detections, clip, side_lengths, turned_boxes
 from lowrank_dpm.detector.variant import no_detections
 from lowrank_dpm.engine import SearchOptions
 from lowrank_dpm.model import Model
+from lowrank_dpm.scores import ConfidenceCurves
 
 _MARGIN = 0.9
 """The width of the mirrored border, in heights of a model's smallest window."""
@@ -64,7 +65,7 @@ class ThoroughSearch:
         self._confidence = options.confidence or 0
         own = [min(options.threshold_for(m), options.default_threshold(m)) for m in models]
         self._whole_thresholds = np.array(own)
-        self._curves = [model.confidence_curve for model in models]
+        self._curves = ConfidenceCurves(model.confidence_curve for model in models)
         self._points = np.array([model.operating_point for model in models])
         self._spans = np.maximum(self._points - [model.floor for model in models], 0.1)
         windows = (model.min_size * max(model.enlargement, 1) for model in models)
@@ -98,8 +99,7 @@ class ThoroughSearch:
 
     def with_leads(self, found: Detections, leads: np.ndarray) -> Detections:
         scores = self._points[found.class_ids] + leads * self._spans[found.class_ids]
-        curves = (self._curves[index] for index in found.class_ids)
-        confidence = np.array([own(at) for own, at in zip(curves, scores, strict=True)], np.float32)
+        confidence = self._curves(scores, found.class_ids)
         return replace(found, scores=scores.astype(np.float32), confidence=confidence)
 
     def lead(self, found: Detections) -> float:
