@@ -11,10 +11,12 @@ from typer.core import TyperCommand, TyperGroup
 
 from lowrank_dpm import __version__
 from lowrank_dpm.cli.detect import detect
+from lowrank_dpm.cli.epilogs import EPILOGS
 from lowrank_dpm.cli.evaluate import evaluate
 from lowrank_dpm.cli.learning import calibrate, train
 from lowrank_dpm.cli.messages import complain, showing_notices
 from lowrank_dpm.cli.models import convert, info, show
+from lowrank_dpm.cli.samples import samples
 from lowrank_dpm.cli.signals import is_stopping
 from lowrank_dpm.support.errors import InputError, MissingExtraError, UnavailableError
 
@@ -58,12 +60,13 @@ class _Command(TyperCommand):
 # Rich's help pages would take as long to load as all the rest.
 app = typer.Typer(
     cls=_Group,
+    epilog=EPILOGS["lowrank-dpm"],
     add_completion=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (detect, train, calibrate, evaluate, convert, show, info):
-    app.command(cls=_Command)(command)
+for command in (detect, train, calibrate, evaluate, convert, show, info, samples):
+    app.command(cls=_Command, epilog=EPILOGS.get(command.__name__))(command)
 
 
 @app.callback(invoke_without_command=True)
