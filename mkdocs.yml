@@ -17,6 +17,8 @@ markdown_extensions:
   - pymdownx.superfences
   - toc: {permalink: true}
 
+hooks: [recipes/reference.py]
+
 plugins:
   - search
   - mkdocstrings:
@@ -40,6 +42,7 @@ nav:
   - Using it:
       - commands.md
       - detecting.md
+      - deploying.md
       - models.md
       - training.md
       - datasets.md

@@ -6,6 +6,11 @@
 A row for one class is the mean over a program's models, so give each program the same classes as
 far as it has them. Everything runs on one thread unless its row says otherwise. Reading files and
 loading models are not timed.
+
+The contenders take turns on each image. Our times include laying out each new image size. FFLD2's
+are those that it prints, without its plans and filter transforms; it starts afresh for each image,
+so its memory is cold. OpenCV's `dpm` runs its cascade at the model's own threshold. YuNet's time
+includes converting the pixels, and decoding its boxes and NMS in NumPy.
 """
 
 import argparse

@@ -4,6 +4,11 @@
 
 A floor is the larger of multiply-adds over the rate of a float32 matrix product, and bytes over the
 rate of a copy. A 16-bit multiply-add counts as a half, and an 8-bit one as a quarter.
+
+The pyramid is farthest from its floor, since a histogram vote is a scattered load and store for
+four multiply-adds. The projected parts compute whole tiles for scattered survivors, where the floor
+assumes perfect sharing. The full filters' floor assumes none, and counts floats where a processor
+with VNNI mostly multiplies bytes.
 """
 
 import argparse

@@ -8,6 +8,11 @@
 
 Each step shares its minutes among its rows, and writes each row as soon as it is known. The exit
 status is 1 if anything failed or could not be run.
+
+`agree` wants scores within 1e-3, and under 1% of the detections and survivors to differ. Both it
+and `time` run at the models' floors; where a photo has no object, the exact search goes lower.
+`sanitize` runs without CuPy's memory pool. A step that hangs is ended a minute after its time. With
+JPEGs, a run can do without imagecodecs and pycocotools.
 """
 
 import argparse

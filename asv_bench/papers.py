@@ -4,6 +4,12 @@
     python -m asv_bench.papers vu-faces AFW
 
 docs/papers.md has every table, and tells where the models and the data come from.
+
+Of a folder, `--model` takes the model of each of the data's labels. A model without cascades is
+calibrated once, never on the images that score it, and kept in `--folder`. AFW has no training
+split, so it needs `--calibrate-on` for such a model. "Whole" is a call of `detect`, timed by
+itself, so it includes the boxes and NMS. AP is 11-point on VOC2007, and on AFW all-point after
+one shift and scale of the boxes.
 """
 
 import argparse

@@ -35,6 +35,20 @@ class Backend:
     This class runs the portable code on any namespace. A tuned backend replaces the parts that
     matter with faster ones that give the same answers.
 
+    To replace a part, override these:
+
+    - How the portable searches are run, for example to compile them: `PortableEngine.runner`.
+    - The features: `build_pyramid`. With a layout of your own, supply the searches too.
+    - The searches: `Engine.exact_search` and `cascade_search`. Each gives a function from a
+      pyramid, a scan and a threshold to candidates; a cascade's also has `trace`, for calibration.
+    - The features of small regions or of tiles: `Engine.search_passes`; or a whole round,
+      `first_round` and `refined`.
+    - Box prediction and NMS: `box_maker` and `suppressors`. To keep candidates on a device,
+      `Engine.search` may return anything that `box_selector` takes.
+    - Batches: `Engine.search_many`, `works_in_batches` and `hold`; and for the box refiner,
+      `hog_many` and `suppressors_many`.
+    - The low-rank solver's loop: `iterate` and `capacity`.
+
     Attributes:
         engine: Searches images.
         box_maker: Predicts the boxes of one model's candidates.

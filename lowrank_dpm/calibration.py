@@ -58,6 +58,20 @@ def calibrate_each(
 ) -> list[Calibration]:
     """Learn low-rank roots, order the parts and set the thresholds of every cascade.
 
+    The cascade is fitted to at most 400 images, of which a fifth are held out. Images over 0.4
+    megapixels are shrunk, unless their labelled objects would become too small. The same input and
+    seed give the same file on any number of threads.
+
+    On the held-out images, "neighborhood" may lose one detection plus 5% of those over the
+    protected score, and "coarse_to_fine" one plus 10% of those over the operating point. If a
+    search loses more, its budgets are cut. If that never helps, "neighborhood" prunes nothing and
+    "coarse_to_fine" is left out. With under 100 images or 150 detections the budgets shrink in
+    proportion, and a component with under 20 detections prunes nothing. A warning comes only if the
+    result is no faster than the exact search. The figures are in `provenance["calibration"]`.
+
+    The parts of a voc-release4 model move without limit. In a cascade they move as far as
+    calibration saw them go, and at least 8 cells.
+
     Args:
         model: A `Model`, a `ModelSet`, a bundled name or a path.
         data: A `Dataset` or the path of one; a folder of images; or a list of images.
@@ -68,10 +82,11 @@ def calibrate_each(
             protect. None: the model's own, if `train` chose it or the data has no labels; or else
             that of the best F1 score.
         rank: The mean rank per plane of the learned roots.
-        mu: The weight of their nuclear norm, in place of a rank.
+        mu: The weight of their nuclear norm, in place of a rank. About 0.002 gives rank 3.
         tau: The last stage at which "flex3d" prunes across scales.
         k: How many scales it then keeps at each place.
-        method: "budget" allows a few misses; "minima" is the paper's rule.
+        method: "budget" allows a few misses; "minima" is the paper's rule, which keeps every
+            labelled detection over the floor, or every detection if under 20 are labelled.
         seed: Chooses the images and the windows.
         threads: CPU threads. None: the cores that this process may use.
         executor: Runs the work on each image, in place of local threads.

@@ -15,16 +15,18 @@ import typer
 import lowrank_dpm
 from lowrank_dpm.cli.app import app, run
 from lowrank_dpm.images import read_image
+from lowrank_dpm.jobs.samples import copy_samples
 from lowrank_dpm.jobs.sources import SAMPLE
 from lowrank_dpm.training.svm import rounds
+from recipes import reference
 from tests.clips import write_clip
 from tests.street import write_voc
 from tests.synthetic import random_model, with_open_cascade
 from tests.training.scenes import first_and_last_rounds
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-JOB_PAGES = [ROOT / "docs" / name for name in ("faces.md", "own-objects.md", "counting.md")]
+README, MANUAL = ROOT / "README.md", sorted((ROOT / "docs").glob("*.md"))
+PAGES = [README, ROOT / "CHANGELOG.md", *MANUAL]
 
 
 def found_in_pages(pattern):
@@ -35,48 +37,80 @@ def found_in_pages(pattern):
 
 @pytest.fixture
 def examples_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "examples").mkdir()
+    monkeypatch.chdir(folder)
+    copy_samples(Path("samples"))
     shutil.copy(SAMPLE, "photo.jpg")
     Path("photos").mkdir()
     shutil.copy(SAMPLE, "photos/party.jpg")
     write_clip("street.mp4", [read_image(SAMPLE)[:256, 100:356]] * 2)
-    write_voc(tmp_path / "labelled")
+    write_voc(folder / "labelled")
     Path("new").mkdir()
     shutil.copy("labelled/JPEGImages/000007.jpg", "new")
     monkeypatch.setattr(rounds, "plan_rounds", first_and_last_rounds)
-    write_voc(tmp_path / "VOC2007")
+    write_voc(folder / "VOC2007")
     for seed, label in enumerate(["person", "car"]):
         model = with_open_cascade(random_model(seed, label=label, operating_point=-0.7))
         replace(model, cascade=replace(model.cascade, floor=-1.1)).save(f"{label}.npz")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("page", "blocks"), found_in_pages(r"(?ms)^```python\n(.*?)^```"))
-def test_python_examples_run(page, blocks, examples_folder):
+def commands_in(page):
+    """The lines of the blocks that are marked `sh`, each with the file that is piped into it.
+
+    Indented blocks are for what needs a camera, a cluster or other people's data. They only parse.
+    """
+    blocks = re.findall(r"(?ms)^```sh\n(.*?)^```", page.read_text("utf-8"))
+    script = "".join(blocks).replace("\\\n", " ")
+    return re.findall(r"(?m)(?:^|&& )lowrank-dpm ([^\n#<&]+)(?:< (\S+))?", script)
+
+
+def run_examples(page):
+    """Run a page's Python, and return the names that it defines."""
     namespace = {"__name__": "__main__"}
-    for block in blocks:
+    for block in re.finditer(r"(?ms)^```python\n(.*?)^```", page.read_text("utf-8")):
         if "import torch" in block[1] and not find_spec("torch"):
             continue  # It is too large for the 'test' extra.
         # With the lines above it left blank, a traceback points into the page.
         source = "\n" * block.string.count("\n", 0, block.start(1)) + block[1]
         exec(compile(source, str(page), "exec"), namespace)
+    return namespace
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [ROOT / "README.md", *JOB_PAGES], ids=lambda page: page.name)
-def test_the_commands_of_each_job_run(page, examples_folder, monkeypatch):
-    blocks = re.findall(r"(?ms)^```sh\n(.*?)^```", page.read_text("utf-8"))
-    lines = re.findall(r"(?m)(?:^|&& )lowrank-dpm ([^\n#<]+)(?:< (\S+))?", "".join(blocks))
-    assert len(lines) >= 3
-    for line, piped in lines:
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_the_commands_and_examples_of_a_page_run(page, examples_folder, monkeypatch):
+    shutil.copytree(".", "../python")
+    for line, piped in commands_in(page):
         content = io.BytesIO(Path(piped).read_bytes() if piped else b"")
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(content)))
         assert run(shlex.split(line)) == 0, line
+    monkeypatch.chdir("../python")
+    run_examples(page)
 
 
-def test_the_reference_has_every_public_name():
-    listed = re.findall(r"(?m)^::: lowrank_dpm\.(\w+)$", (ROOT / "docs/reference.md").read_text())
-    assert sorted(listed) == lowrank_dpm.__all__
+@pytest.mark.slow
+def test_the_readme_does_what_it_says_from_an_empty_folder(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    printed = ""
+    for line, _ in commands_in(README):
+        assert run(shlex.split(line)) == 0, line
+        printed += capsys.readouterr().out
+    assert re.search(r'(?m)^"samples/coins.jpg",.*,24$', printed)
+    assert lowrank_dpm.evaluate(lowrank_dpm.Detector("coins.npz"), "samples/scenes").mean_ap > 0.9
+    assert len(run_examples(README)["found"]) == 1
+
+
+def test_the_web_service_answers_images_and_refuses_other_bytes(examples_folder):
+    client = run_examples(ROOT / "docs/deploying.md")["app"].test_client()
+    assert len(client.post("/detect", data=SAMPLE.read_bytes()).json["boxes"]) == 1
+    for body in (b"", b"photo.jpg", SAMPLE.read_bytes()[:9000]):
+        assert client.post("/detect", data=body).status_code == 400
+
+
+def test_the_reference_has_every_public_name_as_the_code_has_it():
+    text = reference.PAGE.read_text("utf-8")
+    assert set(lowrank_dpm.__all__) <= set(reference.ENTRY.findall(text))
+    assert text == reference.refreshed(text), "run python -m recipes.reference"
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,19 @@
-"""The CUDA backend: kernels in cuda/, compiled on first use by NVRTC and launched through CuPy."""
+"""The CUDA backend: kernels in cuda/, compiled on first use by NVRTC and launched through CuPy.
+
+One launch serves every level, component, model and image of a batch. A batch has up to 8 images or
+about 8 megapixels, and grey images make batches of their own. Searches that need over 512 MB of
+scratch memory together take turns, and a batch with more candidates than its list holds is run
+again. A box refiner crops on the host, and then takes 5 launches and 2 waits for a batch.
+
+"coarse_to_fine" searches all scales in one round, and keeps what its seeds point to, which gives
+the same detections in fewer launches. A pyramid takes about 300 bytes a cell, so one of over 8
+million cells takes two rounds, as on the CPU.
+
+No float is summed atomically, so results repeat exactly. Matrix units are not used: TF32 and half
+precision can move a score by more than the 1e-4 that backends may differ by, and their rounding is
+unspecified, so a CPU could not check a repair. The integer stages use `dp4a`, which is exact, or
+plain multiplications under compute capability 6.1.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property

@@ -1,4 +1,20 @@
-"""The JAX backend: the portable searches as compiled programs, on a pyramid of its own."""
+"""The JAX backend: the portable searches as compiled programs, on a pyramid of its own.
+
+A round of a search is one program for each model. The host waits for the candidates of each round
+and for the box refiner's features, so at most three times for a model and an image. It waits once
+more for each further million cells, and if over 4,096 candidates make a search run again. An image
+that is already on the device costs up to three more waits, to see if it is grey and to crop it.
+Candidates become boxes on the host, where they are needed to seed the second round, and where
+float64 settles overlaps at the limit of NMS as the other backends do.
+
+Resizing and HOG are JAX's own, because the portable ones would be compiled for every level's shape.
+Weights, thresholds and the places of levels are arguments. The pyramid is compiled again for
+another size class, or a cell size other than 4 and 8. The search is compiled again for another size
+class, largest root, number of components, shape, number or reach of the parts, for "flex3d", and
+for more candidates. For `person` the first class goes up to 800x600 pixels and the second to
+1920x1080; each later one is twice the last. Their lists take 65 and 260 MB, and up to four sets are
+kept until a detector is dropped.
+"""
 
 from collections.abc import Callable
 from functools import cached_property, partial

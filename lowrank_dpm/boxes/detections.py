@@ -28,6 +28,7 @@ class Detections:
         components: (n,), the index of the component in its model.
         parts: (n, parts, 4) float32 boxes, not clipped; NaN where a component has fewer parts.
         survivors: For each model, the counts of its cascade; None where the search was exact.
+            "coarse_to_fine" counts its coarse scales, and tiles count their overlap twice.
         confidence: (n,) float32, the probability that each is right. Unless it is given, it is what
             the scores mean at an operating point of 0.
     """

@@ -120,16 +120,24 @@ def calibrate(
         float, option("SCORE", "The lowest threshold that the cascades serve. Default: -1.1.")
     ] = -1.1,
     operating_point: Annotated[
-        float | None, option("SCORE", "The default threshold to protect. Default: by the labels.")
+        float | None,
+        option(
+            "SCORE",
+            "The default threshold to protect. Default: that of training, or else by the labels.",
+        ),
     ] = None,
-    rank: Annotated[float | None, option("RANK", "The roots' mean rank per plane.")] = None,
+    rank: Annotated[
+        float | None, option("RANK", "The roots' mean rank per plane. Default: 3.")
+    ] = None,
     mu: Annotated[
         float | None, option("WEIGHT", "The weight of the nuclear norm, in place of --rank.")
     ] = None,
     tau: Annotated[
-        int | None, option("STAGE", "The last stage at which flex3d prunes scales.")
+        int | None, option("STAGE", "The last stage at which flex3d prunes scales. Default: 2.")
     ] = None,
-    k: Annotated[int | None, option("COUNT", "How many scales flex3d keeps at each place.")] = None,
+    k: Annotated[
+        int | None, option("COUNT", "How many scales flex3d keeps at each place. Default: 4.")
+    ] = None,
     method: Annotated[
         str, option("NAME", "budget (the default) allows a few misses; minima is the paper's rule.")
     ] = "budget",

@@ -31,6 +31,58 @@ def load_dataset(
 
     Each image's header is checked now; its pixels are read when they are needed.
 
+    Text may be UTF-8, UTF-16 or UTF-32, and XML may be in the encoding that it declares. Labels
+    that differ only in white space, or in how accents are encoded, are one. Subfolders whose names
+    suggest no split, such as `monday`, are loaded together unless one is named. The data may lie up
+    to eight folders below `path`.
+
+    An image's stated path is first tried as it stands, from the annotation file's folder and from
+    folders such as `images/val`. Otherwise it means the image whose path has the longest ending in
+    common with it, so it may be a URL, differ in letter case, lack its suffix or have the prefix of
+    a Label Studio upload. Annotations with no images beside them lead to the other folders within
+    `path`, except those of other splits or with annotations of their own. A file that annotates one
+    image belongs first of all to the image of its own name. An ambiguous path is an error.
+
+    Some tools show an image with an EXIF rotation upright, and some as it is stored. Its boxes are
+    placed in the only way that they fit, or by the size that its annotation states, or as the other
+    images agree. Failing those, a notice names it, and it is taken as stored for imglab, FDDB,
+    WIDER FACE, AFW and PASCAL 1.00, and as upright for the rest. Label Studio's boxes, and any that
+    are shares of the image's size, are on the upright image.
+
+    Some formats have rules of their own:
+
+    - YOLO: a line may hold a box, a polygon or an oriented box, followed by keypoints, a confidence
+      or a track number. `kpt_shape` in the YAML file tells of keypoints; without it, all the lines
+      of a split are judged together. DOTA's lines are read too, with their difficult flag. Class
+      names come from the YAML file, or from a list such as `classes.txt`, `obj.names` or
+      `_darknet.labels` in the data or one folder above; otherwise they are the numbers.
+    - CSV: columns may come in any order and letter case. The image may also be headed `image`,
+      `path` or `image_id`, and the label `class`, `category` or `name`. The box may be `xmin, ymin,
+      xmax, ymax`; `left, top, right, bottom`; `x, y, width, height`; `bbox_x` and so on; one
+      `bbox`; or `x_center, y_center, width, height`. Numbers that are all under 1.5 are shares of
+      the image's size. `split`, `difficult` and `iscrowd` are read. A table with no header may be
+      `image, x1, y1, x2, y2, label`, or that of TensorFlow, makesense.ai or Google AutoML. One with
+      a column `score` is read only if it is itself the `path`. Any usual separator and a decimal
+      comma will do, and titles, units and totals are passed over.
+    - CVAT and LabelMe: polygons with one label and one group are one object, and the flags
+      `difficult` and `ignore` are read. LabelMe's `imageData` is not, so the images must exist.
+    - Label Studio: a task gives its ground truth, or else its last annotation. Tasks that were
+      skipped or never annotated are left out, and brush masks are refused.
+    - VIA: the label is the only region attribute, or else the one called `label`, `class`,
+      `category`, `type`, `object` or `name`. A polyline counts as an outline.
+    - CreateML: `x` and `y` are a box's centre, in pixels or in shares of the image's size.
+    - Hugging Face and Keras YOLO: class numbers are named as YOLO's are. For Hugging Face, a single
+      `class_label` in `README.md` comes first, and each `bbox` is as in COCO.
+    - OpenCV and PASCAL 1.00: the images in a list such as `bg.txt`, if the folder is given, or in a
+      folder `neg` have no objects.
+    - FDDB: each ellipse becomes a square from brow to chin, and its tilt is in `Sample.angles`.
+    - WIDER FACE: `invalid` faces are ignored. RetinaFace's and SCRFD's lists are read too.
+    - AFW: `new_annotations_AFW.mat`, the corrected boxes of Mathias et al., comes first. The
+      original `anno.mat` needs the `afw` extra if it is in the form of MATLAB 7.3.
+    - Caltech: of a `.vbb` file every 30th frame is taken, and sets 0 to 5 are `train`. "bbGt" files
+      are read too. The frames must be images named like `set06_V000_I00029.jpg`. `people`,
+      `person?` and `ignore` are ignored people, and `person-fa` is dropped.
+
     Args:
         path: The data's folder or annotation file, which tells the format.
         split: A name, or several such as "train,val" or "1-8". Not needed if there is just one.

@@ -27,9 +27,11 @@ class Report:
         alignments: What was done to each label's boxes; empty without `align_boxes`.
         operating_points: Each label's precision, recall and F1 at the detector's threshold.
         mistakes: The images that have a miss or a false alarm at that threshold, worst first.
-        trained_share: About what share of the images the models were trained on.
+        trained_share: About what share of the images the models were trained on. A renamed copy
+            is recognised, but a resized or recompressed one is not.
         small_misses: For each label that has any, the misses that are smaller than the detector
-            looks for, and the `min_size` that reaches them.
+            looks for: `too_small` of all the `misses` are under 0.9 times the least height that
+            was searched, and `min_size` reaches all but the smallest twentieth of those.
     """
 
     metric: str

@@ -50,6 +50,21 @@ def evaluate(
 ) -> Report:
     """Measure a detector at its models' floors, or at its threshold if it was given one.
 
+    The metrics match detections to objects as their benchmarks do:
+
+    - "voc2007" and "all-point": by falling score, each detection goes to the object that it
+      overlaps most. At an IoU of 0.5 it is right if that object is free, false if it is taken, and
+      not counted if it is ignored. Nor is a false one that lies half inside a crowd box.
+    - "coco": each of a label's 100 best detections in an image takes the best free object, or else
+      a crowd or an ignored one. AP is taken at 101 recalls, and equals that of pycocotools.
+    - "caltech": objects under 50 pixels tall, under 65% visible or within 5 pixels of the border
+      are ignored, and detections under 40 pixels are dropped. Boxes get a width of 0.41 heights.
+      Each takes the best free object, or else an ignored region that covers half of it. The miss
+      rate is the geometric mean at nine rates from 0.01 to 1 false detection an image.
+
+    A single model is also scored on data with a single label of another name, unless the
+    annotations declare the model's label as a separate class.
+
     Args:
         detector: One model or several.
         data: The annotated images, or their path, of which the test or else the validation split

@@ -33,6 +33,14 @@ def normalize_array(array: Any) -> Any:
 
     A PyTorch tensor may have its channels first. One on the CPU gives a NumPy array, so that
     PyTorch's threads are never started. A NumPy result is writable and C-contiguous.
+
+    Floats may overshoot 1 or 255 by half, as they do after bicubic resizing. Hot pixels may be 1%
+    of those that are not black, if they cover no more than half of any 8x8 tile. Highlights of up
+    to 16 in an image of 0 to 1, and pixels of exactly 65535, may be a quarter. Alpha is scaled by
+    the same rule, apart from the colours. NaN, infinite and negative values are refused.
+
+    A tensor's channels come first if its first axis has up to 4 entries and its last has more. An
+    array on a GPU is read after the work on its library's current stream.
     """
     image = eight_bits(array)
     if image.shape[2] in (2, 4):

@@ -64,6 +64,13 @@ def read_image(source: ImageSource, check_size: SizeCheck | None = None) -> np.n
     `source` is never modified, but an array that is already in this form is returned itself. Of a
     file with several pages or frames it is the first, with a warning: see `read_frames`.
 
+    Colour profiles are ignored. A TIFF of three or four bands that is tagged as grey, as GDAL
+    writes it, is read as RGB; one of more bands is refused. So is a file that is cut short,
+    whatever Pillow's `LOAD_TRUNCATED_IMAGES` says, or that ends in the zeros of an interrupted
+    download, unless its format has no compression. A JPEG that only lacks its end marker, has stray
+    bytes or a faulty header, or is followed by a motion photo's video is read. A PIL image gives
+    its current frame, and one that is already loaded is taken as it is.
+
     Args:
         source: A path, a file's bytes, a PIL image, or an array that `normalize_array` accepts.
         check_size: Given the upright rows and columns before anything is decoded or allocated;
@@ -117,6 +124,10 @@ def read_frames(path: str | PathLike[str] | Encoded) -> Iterator[FileFrame]:
     """Each page of a document or frame of an animation, lazily. Any other image is one frame.
 
     A damaged file yields the frames before the damage, and then raises `ImageError`.
+
+    Those are the pages of a TIFF, the images of a HEIC, the views of an `.mpo` file, and the frames
+    of a GIF, PNG, WebP or AVIF. Thumbnails and masks are not. A frame's `original` is a PIL image
+    with its profile, transparency and timing, for drawing on and for `write_frames`.
     """
     with opened(path) as (image, name), blaming(name):
         time = 0.0

@@ -64,7 +64,9 @@ def save_image(image: Image.Image, path: Path, comment: str) -> None:
 
 @contextmanager
 def write_frames(path: Path, comment: str, pages: int = 1) -> Iterator[Callable[..., None]]:
-    """Yield a function that adds an RGB or RGBA image. Add at least one; the file appears whole.
+    """Yield a function that adds an RGB or RGBA image to an animation or a TIFF.
+
+    Add at least one. The file appears only when it is whole.
 
     Each image's time and the number of loops come from its `info`, where `read_frames` puts them
     for `frame.original`, and where `read_as_shown`, drawing and blurring leave them.

@@ -43,6 +43,9 @@ def learn_low_rank_filter(
     It minimises the mean hinge loss plus `mu` times the sum of every plane's singular values, by
     accelerated proximal gradient in float32. On JAX that is one compiled loop, with no autodiff.
 
+    The step sizes are found on the host, and the results are NumPy arrays. With `rank`, the
+    result's `mu` and `history` are those of the last run.
+
     Args:
         examples: (n, planes, rows, columns), of any array library.
         labels: (n,), 1 for the positives and -1 for the negatives.

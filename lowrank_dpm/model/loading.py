@@ -62,6 +62,13 @@ def load_models(source: ModelSource) -> ModelSet:
     Files are our `.npz`, voc-release 4 or 5 `.mat`, or OpenCV `dpm` XML, whatever their suffix.
     A string that is a bundled name means that model; write `./face` for a file called `face`.
 
+    An imported model has the operating point 0 and no cascade. It keeps its scale prior, extra
+    octave and box predictor, where its format has those. Its parts move up to 4 cells, or without
+    limit if it is from voc-release4. An XML model's label is the file's stem.
+
+    A compressed file may unpack to 64 MiB, and any other `.npz` may have 2 GiB; a VOC model has 0.3
+    MiB. XML may have 16 MiB and 200,000 tags and attributes, and no DOCTYPE.
+
     Raises:
         FileNotFoundError: There is no such name or file.
         ValueError: The file is damaged, too new, or not a model that can be run here.

@@ -2,6 +2,9 @@
 
 The layout follows the model's dataclasses. Their scalars form a JSON tree in `header`; each array
 is a member named by its place in that tree, such as `components/0/root`.
+
+An archive is compressed unless it has over 64 MiB. It holds no date, so with one zlib a model
+always gives the same bytes.
 """
 
 import io

@@ -116,7 +116,7 @@ class GreyWeights(_RecordsOfWeights):
 class Model(_AllRecords):
     """An immutable detector of one class. `dataclasses.replace` makes a changed copy.
 
-    Each stage in `lowrank_dpm.stages` adds a field for its record, such as the last four here.
+    Each stage in `lowrank_dpm.stages` adds a field for its record, such as the last ones here.
 
     Attributes:
         label: The class name.
@@ -135,12 +135,15 @@ class Model(_AllRecords):
             `min_size` or `max_size` moves one end of that range, and leaves the numbers out.
         cascade: What `calibrate` learned, or None.
         provenance: JSON values that record the model's source, data and settings.
-        channels: The name of each feature channel of the filters.
+        channels: The name of each feature channel of the filters: `signed_0` to `signed_17`,
+            `unsigned_0` to `unsigned_8`, `texture_0` to `texture_3`, and `truncation`. A colour
+            model has `red_green`, `yellow_blue`, `chroma` and `lightness` for the textures.
         box_voting: Whether a detection's box is averaged with those that NMS dropped for it.
         grey: What a colour model uses on grey images, or None if it uses its own weights there too.
         confidence: What was fitted on held-out images, or None. See `confidence_curve`.
         box_refiner: (4, features + 1) or None. Rows move x1, y1, x2 and y2 after NMS; columns weigh
             the features of a crop around the box, and then a constant.
+        counter_examples: The looks by which detections are kept and dropped, or None.
         rivals: The labels that never cover the same object as this one. In one detector, a box is
             dropped if a rival scores higher on it, and over the rival's operating point.
         rescorer: How a box's size and its rank in the image lower its score, or None.

@@ -44,6 +44,11 @@ class Video:
     interlacing, and in standard colours. Their times never decrease. A damaged file yields every
     frame that can be decoded, and then raises `VideoError`.
 
+    An interlaced frame shows its first field, with the other lines filled in; combing that the file
+    does not state is found too, except in a live stream. Pixels that are not square are stretched
+    in width. HDR and wide gamuts are converted, with highlights squeezed in below white. Where
+    recordings are joined end to end, the times go on from the frame before.
+
     Args:
         path: The file.
         threads: For the decoder.

@@ -39,7 +39,9 @@ def write_video(
     tracks: int = 1,
     recording: bool = False,
 ) -> Iterator[Callable[..., None]]:
-    """Yield `add(image, seconds)`. The file, H.264 in MP4, appears only if the block succeeds.
+    """Yield `add(image, seconds)`, which writes a frame of an H.264 video in MP4.
+
+    The file appears only if the block succeeds.
 
     Later frames are fitted into the size of the first, between black bars if their shape differs.
     Players need even sides, so an odd side grows by a pixel.

@@ -3,6 +3,9 @@
 It is as unforgiving as it can be. Each buffer starts poisoned and lies against barred pages. Work
 on a stream is put off until the host waits for it, so a missing wait reads poison, and a buffer
 freed too early is gone.
+
+It also fails on a barrier that some threads miss, and runs threads in both orders. It cannot show
+speed, races between threads that truly run at once, or how CuPy itself behaves.
 """
 
 import ctypes
