@@ -110,7 +110,9 @@ def compare(cases: list[Case]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     kinds = parser.add_mutually_exclusive_group(required=True)
     kinds.add_argument("--dots", nargs=2, type=Path, metavar=("FOLDER", "EXAMPLES"))
     kinds.add_argument("--boxes", nargs=2, metavar=("DATA", "LABEL"))

@@ -3,6 +3,8 @@
 python -m recipes.small_sets bccd cards raccoon
 python -m recipes.small_sets bccd --images 10 --seed 1
 python -m recipes.small_sets bccd cards raccoon --dlib
+
+The figures of dlib are from its version 20, with one rigid shape for each label and mirror images.
 """
 
 import argparse

@@ -78,38 +78,44 @@ def train_many(
     """Learn a detector of each label from annotated images. Their scores are comparable.
 
     Unusable boxes, damaged images and labels with too few objects are logged as warnings and left
-    out. Each model's `provenance["training"]` has its figures on held-out images.
+    out. Each model's `provenance["training"]` counts those under `"skipped"`, and has its figures
+    on held-out images under `"held_out"`.
 
     Args:
         data: A `Dataset`, or a path for `load_dataset`, whose training split is taken; or a list
-            of them.
+            of them. An image that is in several gets the boxes of each.
         labels: The labels to learn. None: all. A dictionary such as `{"card": ["king", "queen"]}`
             learns each key from the labels that it lists.
         partly_labelled: Whether objects may lack a box. The labels are then learned in seconds,
-            as by `train_from_examples`, and the settings of the SVM do not apply.
-        backend: Searches whole images, and calibrates.
-        components: How many shapes or poses to learn; with `mirror`, each is a mirror pair.
-            None: the annotated poses if every object has one, or else 1 to 3 by the number of
-            objects, and more if their shapes need it.
+            as by `train_from_examples`, and of the settings only `colour`, `turns` and `mirror`
+            apply. Images with no box are searched for more objects to learn from.
+        backend: Searches whole images, and calibrates. Crops and the SVM stay on the CPU.
+        components: How many shapes or poses to learn; with `mirror`, each is a mirror pair,
+            components 2k and 2k + 1 of the model. Detection time grows with it. None: the annotated
+            poses if every object has one, or else 1 to 3 by the number of objects, and more if
+            their shapes need it.
         parts: Parts per component, 0 for a rigid detector. None: 8.
-        c: The SVM's cost of a margin violation. None: by the number of objects.
-        levels_per_octave: The scales per halving at which the model detects. None: 10.
-        window_cells: About how many cells of 8x8 pixels a window has. More see finer detail, and
-            need larger objects or more time. None: 47 to 78, by the size of the objects.
+        c: The SVM's cost of a margin violation. A higher one fits the training images more closely.
+            None: about 0.001 (1500 / objects) ** 0.75, and at least 0.001.
+        levels_per_octave: The scales per halving at which the model detects. None: 10. With 5 it
+            is faster and a little less accurate.
+        window_cells: About how many cells of 8x8 pixels a window has, from 16 to 400. More see
+            finer detail, and need larger objects or more time. None: 47 to 78, by the objects.
         mirror: Whether an object's mirror image is an object too. Turn it off for signs and text.
         tilt: If not 0, also learn objects that lean by about this many degrees to either side,
-            from rotated copies. Meant for roundish objects such as faces.
+            from rotated copies. Boxes are not rotated, so it suits roundish objects such as faces.
         colour: Whether the features have colour. None: unless the images are grey, or a trial on
             held-out images shows that colour misleads.
         grey: How grey and tinted images are served. None: a colour model's weights are adapted to
             them, and any other model learns from some grey copies. True, or a list of labels: a
-            colour model is learned a second time for them, which is slower. False: not at all.
+            colour model is learned a second time for them, in twice the time. False: not at all.
         turns: Whether an object on its side or upside down is an object too. None: if held-out
             objects look as good when they are turned.
         seed: The same data, settings and seed give the same model on one kind of processor,
             whatever the threads or executor.
-        cache_mb: The limit in megabytes on each label's training examples in memory. At most
-            7 labels are learned at a time. The decoded images are kept if they fit into as much.
+        cache_mb: The limit in megabytes on each label's training examples in memory, of about
+            11 kB each. One component's exist twice while they are rearranged. At most 7 labels are
+            learned at a time. The decoded images are kept if they fit into as much.
         cascade: Whether to calibrate the fast searches at the end.
         checkpoint: A folder, made if needed, where the state is saved after each round in a file
             for each label, named by a digest of the data and settings. The same call resumes from

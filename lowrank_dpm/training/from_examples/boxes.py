@@ -31,21 +31,23 @@ def train_from_examples(
     """Learn to find more objects like a few that have a box, in about a second.
 
     What has no box is unknown rather than background. The model looks for objects of about the
-    examples' size. For several labels, use `train_many` with `partly_labelled`.
+    examples' size. Large images are learned from only around the boxes, as far as about a thousand
+    objects would fit. For several labels, use `train_many` with `partly_labelled`.
 
     Args:
         image: One image, or a list of them.
         boxes: One example or more, as x1, y1, x2, y2 in the upright image. For a list of images,
             those of each, which may be none.
         label: What the objects are called.
-        unlike: Boxes around things that are not to be found, given as `boxes` is.
+        unlike: Boxes around things that are not to be found, given as `boxes` is. Finds are then
+            sorted into kinds by their looks, and those nearer to an unwanted one are dropped.
         colour: False leaves colour out of the features.
         turns: Whether objects lie at any angle. None: if they are then found more clearly.
         mirror: Whether an example's mirror image is an example too.
         threads: CPU threads. None: the cores that this process may use.
 
     Raises:
-        ValueError: There is no box, or one is inverted, tiny or mostly outside its image.
+        ValueError: There is no box, or one is inverted, under 4x4 pixels or mostly outside.
     """
     workers, label = Workers.checked("numpy", threads, None, None), plain_label(str(label))
     is_one, other = not isinstance(image, list | tuple), f"unlike {label}"
