@@ -9,6 +9,7 @@ from .detector import hog as hog
 from .drawing import draw_detections as draw_detections
 from .drawing import draw_model as draw_model
 from .evaluation import evaluate as evaluate
+from .jobs.annotated.boxes import AnnotatedBoxes as AnnotatedBoxes
 from .jobs.crops import crop_detections as crop_detections
 from .jobs.detecting import detect_files as detect_files
 from .jobs.hiding import blur_detections as blur_detections

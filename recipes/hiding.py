@@ -13,7 +13,7 @@ import numpy as np
 
 import lowrank_dpm as dpm
 from lowrank_dpm.boxes import clip, side_lengths, turned_boxes
-from lowrank_dpm.jobs.hiding import MARGIN
+from lowrank_dpm.jobs.blur import MARGIN
 from lowrank_dpm.video import Video
 
 _HIDDEN = 0.7

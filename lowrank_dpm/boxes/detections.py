@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from lowrank_dpm.boxes.geometry import checked_boxes
 from lowrank_dpm.scores import ConfidenceCurve
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ class Detections:
         scores: (n,) float32 SVM margins.
         class_ids: (n,), the index of each detection's model in the detector.
         labels: (n,) strings, the label of that model.
-        components: (n,), the index of the component in its model.
+        components: (n,), the index of the component in its model; -1 for a box that was given.
         parts: (n, parts, 4) float32 boxes, not clipped; NaN where a component has fewer parts.
         survivors: For each model, the counts of its cascade; None where the search was exact.
             "coarse_to_fine" counts its coarse scales, and tiles count their overlap twice.
@@ -45,6 +47,24 @@ class Detections:
     def __post_init__(self) -> None:
         if self.confidence is None:
             object.__setattr__(self, "confidence", _USUAL_CURVE(self.scores).astype(np.float32))
+
+    @staticmethod
+    def of_boxes(
+        boxes: ArrayLike, labels: Sequence[str] = ("",), class_ids: np.ndarray | int = 0
+    ) -> "Detections":
+        """Boxes that no model found, with a score and a confidence of 1.
+
+        Args:
+            boxes: (n, 4) x1, y1, x2, y2.
+            labels: That of each class.
+            class_ids: The class of each box, or of all.
+        """
+        corners = checked_boxes(boxes, "the detections").astype(np.float32)
+        ids, ones = np.full(len(corners), class_ids, np.int64), np.ones(len(corners), np.float32)
+        names, no_parts = np.array(labels, str)[ids], np.empty((len(ids), 0, 4), np.float32)
+        return Detections(
+            corners, ones, ids, names, np.full_like(ids, -1), no_parts, confidence=ones
+        )
 
     @staticmethod
     def merged(
@@ -92,3 +112,7 @@ class Detections:
         """The detections that an index, a slice or a mask selects."""
         rows = np.atleast_1d(np.arange(len(self))[index])
         return replace(self, **{name: getattr(self, name)[rows] for name in _ARRAYS})
+
+
+def as_detections(found: Detections | ArrayLike) -> Detections:
+    return found if isinstance(found, Detections) else Detections.of_boxes(found)

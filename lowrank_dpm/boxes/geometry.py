@@ -3,6 +3,25 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from lowrank_dpm.support.errors import InputError
+
+
+def checked_boxes(boxes: ArrayLike, name: str) -> np.ndarray:
+    """A user's boxes as (n, 4) floats, with swapped corners put in order."""
+    expected = f"{name}: boxes must be rows of four numbers x1, y1, x2, y2"
+    try:
+        corners = np.asarray(boxes, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{expected} ({error})") from error
+    if corners.size == 0:
+        return np.empty((0, 4))
+    if corners.ndim != 2 or corners.shape[1] != 4:
+        raise InputError(f"{expected}, not an array of shape {corners.shape}")
+    if not np.isfinite(corners).all():
+        raise InputError(f"{expected}, but one is NaN or infinite")
+    return np.sort(corners.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
 
 
 def clip(boxes: np.ndarray, image_shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:

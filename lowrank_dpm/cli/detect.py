@@ -9,9 +9,15 @@ import typer
 
 import lowrank_dpm as dpm
 from lowrank_dpm.cli import options
-from lowrank_dpm.cli.messages import complain, say
+from lowrank_dpm.cli.messages import complain, say, say_nothing_hidden
 from lowrank_dpm.cli.options import argument, option
 from lowrank_dpm.cli.signals import accept_signal
+
+_FOR_SEARCH = (
+    "threshold confidence min_size max_size overlap components search backend scheduler thorough "
+    "parts"
+)
+_ANNOTATION_FORMATS = ("coco-dataset", "voc", "labelme", "yolo")
 
 
 def detect(
@@ -39,6 +45,14 @@ def detect(
     save_model: Annotated[
         Path | None, option("FILE.npz", "With --like: keep what was learned as a model.")
     ] = None,
+    boxes: Annotated[
+        Path | None,
+        option(
+            "ANNOTATIONS",
+            "In place of a model: the boxes of a data set, in all its splits. An input that it "
+            "does not annotate is an error, and gets no copy. With no input, its images.",
+        ),
+    ] = None,
     format: Annotated[
         Literal["table", "jsonl", "csv", "counts", "coco", "coco-dataset", "voc", "labelme", "yolo"]
         | None,
@@ -59,6 +73,17 @@ def detect(
             "FOLDER", "Write a copy of each in which what is found is hidden. It searches harder."
         ),
     ] = None,
+    blur_style: Annotated[
+        Literal["ellipse", "box", "mosaic", "solid"],
+        typer.Option(help="A blurred ellipse or box, a mosaic, or solid black."),
+    ] = "ellipse",
+    blur_margin: Annotated[
+        float | None,
+        option("SHARE", "How much of a box's side is hidden on either side of it. Default: 0.35."),
+    ] = None,
+    thorough: Annotated[
+        bool, typer.Option("--thorough", help="Search as --blur does, to label in advance for it.")
+    ] = False,
     crops: Annotated[
         Path | None, option("FOLDER", "Write an image of each detection, in a folder per label.")
     ] = None,
@@ -92,12 +117,19 @@ def detect(
     Results go to standard output. A file that cannot be read is named on standard error, the rest
     are processed, and the exit status is 1.
     """
+    from lowrank_dpm.jobs.blur import MARGIN
     from lowrank_dpm.jobs.sources import SAMPLE
     from lowrank_dpm.model.loading import model_file
 
     limits = min_size, max_size, overlap, options.parse_components(components)
-    if bool(model) == bool(like):
-        context.fail("Give either --model, or --like with a box around one of the objects.")
+    if sum(map(bool, (model, like, boxes))) != 1:
+        context.fail("Give either --model, or --like with a box around an object, or --boxes.")
+    if boxes and (idle := _given(context, _FOR_SEARCH)):
+        context.fail(f"--boxes takes the place of a search, so {idle[0]} would do nothing.")
+    if boxes and format in _ANNOTATION_FORMATS:
+        context.fail(f"--format {format} writes a model's labels, and --boxes has no model.")
+    if not blur and (idle := _given(context, "blur_style blur_margin")):
+        context.fail(f"{idle[0]} needs --blur.")
     if (unlike or save_model) and not like:
         context.fail("--unlike and --save-model need --like.")
     if like and len(label or ()) > 1:
@@ -118,20 +150,29 @@ def detect(
             force=force,
         )
         models, model = [learned], [str(save_model)] if save_model else []
-    detector = dpm.Detector(models, backend, search, threshold, *limits, threads, label, confidence)
-    if not inputs:
-        say("No input was given, so this is the sample image of an astronaut.")
+    detector: dpm.Detector | dpm.AnnotatedBoxes
+    if boxes:
+        detector = dpm.AnnotatedBoxes(boxes, label, threads)
+    else:
+        usual = dpm.Detector(
+            models, backend, search, threshold, *limits, threads, label, confidence
+        )
+        detector = usual.for_hiding() if thorough and not blur else usual
+        if not inputs:
+            say("No input was given, so this is the sample image of an astronaut.")
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         # A file name that is not valid text goes out as the bytes that it came in as.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="")
     with options.running(scheduler) as work:
         batch = dpm.detect_files(
             detector,
-            inputs or SAMPLE,
+            inputs or ([] if boxes else SAMPLE),
             output or sys.stdout,
             format=format or ("table" if output is None and sys.stdout.isatty() else None),
             draw=draw,
             blur=blur,
+            blur_style=blur_style,
+            blur_margin=MARGIN if blur_margin is None else blur_margin,
             crops=crops,
             parts=parts,
             annotations=annotations,
@@ -144,11 +185,20 @@ def detect(
     if batch.failures:
         if batch.files > 1:
             say(batch.summary())
-        raise typer.Exit(1)
-    if sys.stderr.isatty() or format == "table":
+    elif sys.stderr.isatty() or format == "table":
         folders = {"drawings": draw, "blurred copies": blur, "crops": crops}
         places = (f"The {kind} are in {folder}." for kind, folder in folders.items() if folder)
         say(" ".join([batch.summary(), *places]))
+    if blur:
+        say_nothing_hidden(batch.without_detections)
+    if batch.failures:
+        raise typer.Exit(1)
+
+
+def _given(context: typer.Context, names: str) -> list[str]:
+    """Those of some options that do not have their default value."""
+    among = (each for each in context.command.params if each.name in names.split())
+    return [each.opts[0] for each in among if context.params[each.name or ""] != each.default]
 
 
 def _parse_boxes(texts: list[str], name: str) -> list[list[float]]:

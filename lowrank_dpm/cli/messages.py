@@ -4,8 +4,11 @@ import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from tempfile import NamedTemporaryFile
 
-from lowrank_dpm.support.words import printable
+from lowrank_dpm.support.words import counted, printable
+
+_MOST_ON_SCREEN = 20
 
 
 def say(text: str) -> None:
@@ -21,6 +24,19 @@ def complain(error: BaseException) -> None:
     else:
         cause = str(error) or type(error).__name__
     say(f"Error: {' '.join(line.strip() for line in cause.strip().splitlines())}")
+
+
+def say_nothing_hidden(names: Sequence[str]) -> None:
+    """A log gets every name. A terminal gets a screenful, and the place of a file with them all."""
+    if not names:
+        return
+    lines = [f"  {name}" for name in names]
+    if len(names) > _MOST_ON_SCREEN and sys.stderr.isatty():
+        with NamedTemporaryFile(prefix="nothing-hidden-", suffix=".txt", delete=False) as listing:
+            listing.writelines(f"{printable(name)}\n".encode() for name in names)
+        lines[_MOST_ON_SCREEN:] = [f"  and more; all are listed in {listing.name}"]
+    for line in [f"Nothing was hidden in {counted(len(names), 'file')}:", *lines]:
+        say(line)
 
 
 def print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
-from lowrank_dpm.datasets.catalog import Catalog
+from lowrank_dpm.datasets.catalog import Catalog, Entry
 from lowrank_dpm.datasets.dataset import Dataset
 from lowrank_dpm.datasets.folders import files_in, listing_once
 from lowrank_dpm.datasets.placement import place_on_images
@@ -110,11 +110,15 @@ def read_splits(path: Path, catalog: Catalog, names: Sequence[str]) -> Dataset:
     details = catalog.format if names == [WHOLE] else f"{catalog.format}, split {shown}"
     if not entries:
         raise InputError(f"{path} ({details}) lists no annotated images")
-    # Splits may overlap, as train and trainval do, and a list may name an image twice.
-    entries = list({(one.image, *(at[:2] for at in one.shapes)): one for one in entries}.values())
+    entries = distinct_entries(entries)
     declared = frozenset().union(*{entry.declared for entry in entries})
     # The source goes into model files, which should not tell where their maker keeps things.
     return Dataset.from_samples(place_on_images(entries), f"{path.name} ({details})", declared)
+
+
+def distinct_entries(entries: Iterable[Entry]) -> list[Entry]:
+    """Splits may overlap, as train and trainval do, and a list may name an image twice."""
+    return list({(one.image, *(at[:2] for at in one.shapes)): one for one in entries}.values())
 
 
 def as_dataset(

@@ -4,8 +4,11 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path, PurePath, PurePosixPath
 from urllib.parse import unquote
 
@@ -35,6 +38,18 @@ _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
 
 IMAGE_SUFFIX = rf"""(?i:{"|".join(map(re.escape, sorted(IMAGE_SUFFIXES)))})"?"""
 """The pattern of the end of an image's path in a line of text."""
+
+_passed_over = ContextVar[Callable[[Path], object]]("passed_over", default=lambda _: False)
+
+
+@contextmanager
+def passing_over(is_copy: Callable[[Path], object]) -> Iterator[None]:
+    """Within the block, a search for a name finds no file that passes this test."""
+    token = _passed_over.set(is_copy)
+    try:
+        yield
+    finally:
+        _passed_over.reset(token)
 
 
 def portable(stated: str) -> PurePosixPath:
@@ -135,8 +150,9 @@ class FileFinder:
         files, folders = self._index
         for parts in endings(path):
             *above, name = map(plain_name, parts)
-            for spelling in _spellings(name):
-                if candidates := files.get((*above, spelling)):
+            for spelling in spellings(name):
+                found = files.get((*above, spelling), ())
+                if candidates := list(filterfalse(_passed_over.get(), found)):
                     return self._choose(candidates, len(parts), path)
             if tuple(above) in folders:
                 break  # Its folder is here, so a namesake elsewhere is another image.
@@ -206,7 +222,7 @@ class FileFinder:
             )
 
 
-def _spellings(name: str) -> tuple[str, ...]:
+def spellings(name: str) -> tuple[str, ...]:
     """A name as stated; out of a URL; before an upload; and cut off after its dot."""
     return name, plain_name(unquote(name)), _UPLOAD_PREFIX.sub("", name), name.rstrip(".")
 

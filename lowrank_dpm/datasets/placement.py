@@ -25,6 +25,11 @@ class ImageHeader(NamedTuple):
     stored: Size
     orientation: int
 
+    @staticmethod
+    def of(file: Path) -> "ImageHeader":
+        (rows, columns), orientation = stored_form(file)
+        return ImageHeader((columns, rows), orientation)
+
     @property
     def upright(self) -> Size:
         return self.stored[::-1] if self.orientation in SWAPS_AXES else self.stored
@@ -41,8 +46,7 @@ def _read_headers(files: Sequence[Path], origins: Sequence[Path] = ()) -> list[I
     headers, faults = [], []
     for file in files:
         try:
-            (rows, columns), orientation = stored_form(file)
-            headers.append(ImageHeader((columns, rows), orientation))
+            headers.append(ImageHeader.of(file))
         except (OSError, ImageError) as error:
             faults.append(error)
     if faults:

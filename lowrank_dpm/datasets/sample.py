@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lowrank_dpm.boxes.geometry import checked_boxes
 from lowrank_dpm.images import read_image
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.words import plain_words
@@ -81,7 +82,7 @@ class Sample:
         """
         if unknown := fields.keys() - FIELD_DEFAULTS.keys():
             raise TypeError(f"a sample has no {', '.join(sorted(unknown))}")
-        corners = _checked_boxes(boxes, name)
+        corners = checked_boxes(boxes, name)
         columns: dict[str, Any] = {
             key: _column(key, fields.get(key), len(corners), name) for key in FIELD_DEFAULTS
         }
@@ -114,21 +115,6 @@ class Sample:
         pairs = {key: (getattr(self, key), getattr(other, key)) for key in _PER_BOX}
         both: dict[str, Any] = {key: np.concatenate(pair) for key, pair in pairs.items()}
         return replace(self, **both)
-
-
-def _checked_boxes(boxes: ArrayLike, name: str) -> np.ndarray:
-    expected = f"{name}: boxes must be rows of four numbers x1, y1, x2, y2"
-    try:
-        corners = np.asarray(boxes, dtype=np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{expected} ({error})") from error
-    if corners.size == 0:
-        return np.empty((0, 4))
-    if corners.ndim != 2 or corners.shape[1] != 4:
-        raise InputError(f"{expected}, not an array of shape {corners.shape}")
-    if not np.isfinite(corners).all():
-        raise InputError(f"{expected}, but one is NaN or infinite")
-    return np.sort(corners.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
 
 
 def _column(key: str, given: ArrayLike | None, count: int, name: str) -> np.ndarray:

@@ -14,6 +14,7 @@ from threading import RLock, Thread
 from lowrank_dpm.boxes import Detections
 from lowrank_dpm.detector import Detector
 from lowrank_dpm.images import Frame, ImageError, image_size, read_frames
+from lowrank_dpm.jobs.annotated.boxes import MatchedBoxes
 from lowrank_dpm.jobs.copies import ImageOutput
 from lowrank_dpm.jobs.results.formats import Result
 from lowrank_dpm.jobs.sources import Source
@@ -37,7 +38,7 @@ class Batch:
     run, so its outputs are then completed.
     """
 
-    detector: Detector
+    detector: Detector | MatchedBoxes
     write: Callable[[Result], None]
     outputs: Sequence[ImageOutput]
     progress: Callable[[str, int, int], None]
@@ -52,12 +53,17 @@ class Batch:
     frames: int = 0
     detections: int = 0
     failures: int = 0
+    _has_detections: dict[Source, bool] = field(default_factory=dict)
     _is_over: bool = False
     _writing: RLock = field(default_factory=RLock)
     _unfinished: ExitStack = field(default_factory=ExitStack)
     """What other threads may still be writing at the end: copies, and endless sources' outputs."""
 
     def run(self, sources: Sequence[Source]) -> None:
+        if isinstance(self.detector, MatchedBoxes):
+            for source, error in self.detector.left_out.items():
+                self._fail(source, error)
+            sources = [source for source in sources if source not in self.detector.left_out]
         endless = [source for source in sources if source.is_endless]
         endings = SimpleQueue[BaseException | None]()
 
@@ -93,10 +99,16 @@ class Batch:
                 self._is_over = True
                 self._unfinished.close()
 
+    @property
+    def without_detections(self) -> list[str]:
+        """The names of the inputs in which nothing was found, on any page or in any frame."""
+        return [str(source) for source, has_any in self._has_detections.items() if not has_any]
+
     def summary(self) -> str:
         searched = [counted(self.images, "image")] if self.images or not self.frames else []
         searched += [counted(self.frames, "frame")] if self.frames else []
-        failed = f"; {counted(self.failures, 'file')} could not be read" if self.failures else ""
+        verb = "used" if isinstance(self.detector, MatchedBoxes) else "read"
+        failed = f"; {counted(self.failures, 'file')} could not be {verb}" if self.failures else ""
         return f"{counted(self.detections, 'detection')} in {' and '.join(searched)}{failed}."
 
     def _files(self, sources: Iterable[Source]) -> Iterator[None]:
@@ -149,6 +161,7 @@ class Batch:
             self._frames(source, video, video)
 
     def _frames(self, source: Source, frames: Iterable[Frame], video: Video | None) -> None:
+        assert isinstance(self.detector, Detector), "annotations are of single images"
         task, length = str(source.name), source.pages if video is None else video.length
         with ExitStack() as stack:
             with self._writing:
@@ -184,6 +197,8 @@ class Batch:
 
     def _report(self, result: Result) -> None:
         self.detections += len(result.found)
+        had_any = self._has_detections.get(result.source, False)
+        self._has_detections[result.source] = had_any or len(result.found) > 0
         self.write(result)
 
     def _fail(self, source: Source, error: Exception) -> None:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from PIL import Image
@@ -16,8 +16,8 @@ from lowrank_dpm.images.writing import copy_suffix, save_image, write_frames
 from lowrank_dpm.jobs.crops import crop_detections
 from lowrank_dpm.jobs.files.checks import with_folder
 from lowrank_dpm.jobs.files.folders import FRAMES, OutputFolder, Owner, Run
-from lowrank_dpm.jobs.files.marks import Kind, Mark, read_mark
-from lowrank_dpm.jobs.hiding import AddFrame, FoundInFrame, blur_detections, blurring_frames
+from lowrank_dpm.jobs.files.marks import Kind, Mark, copies_by_source, read_mark
+from lowrank_dpm.jobs.hiding import AddFrame, FoundInFrame, blurring_frames
 from lowrank_dpm.jobs.sources import Source
 from lowrank_dpm.support.files import name_key, short_digest, shortened
 from lowrank_dpm.video import Video, write_video
@@ -94,10 +94,20 @@ class BlurredCopies(ImageOutput):
     kind, plural, is_published = Kind.BLURRED_COPIES, "blurred copies", True
 
     def _changed(self, image: ImageSource, found: Detections) -> Image.Image:
-        return blur_detections(image, found)
+        return self.run.blur(image, found.boxes)
 
     def _changing(self, add: AddFrame) -> AbstractContextManager[FoundInFrame]:
-        return blurring_frames(add)
+        return blurring_frames(add, self.run.blur)
+
+    def _names_elsewhere(self, source: Source, name: Path) -> Iterator[Path]:
+        """A mended copy must replace the one that missed a face, in whichever subfolder that is."""
+        for path in self._earlier.get(self.digest(source), ()):
+            if path.name == name.name:
+                yield path.relative_to(self.folder)
+
+    @cached_property
+    def _earlier(self) -> dict[str, list[Path]]:
+        return copies_by_source(self.folder)
 
 
 class Crops(ImageOutput):

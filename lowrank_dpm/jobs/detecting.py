@@ -5,18 +5,21 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from contextlib import ExitStack
+from itertools import filterfalse
 from os import PathLike
 from pathlib import Path
 from typing import TextIO
 
 from lowrank_dpm.detector import Detector
+from lowrank_dpm.jobs.annotated.boxes import AnnotatedBoxes, MatchedBoxes
 from lowrank_dpm.jobs.batch import Batch
+from lowrank_dpm.jobs.blur import MARGIN, Blur
 from lowrank_dpm.jobs.copies import BlurredCopies, Crops, Drawings
 from lowrank_dpm.jobs.files.checks import Guard, make_folder
 from lowrank_dpm.jobs.files.folders import Run
 from lowrank_dpm.jobs.files.marks import check_apart, read_mark
 from lowrank_dpm.jobs.results.writing import results_writer
-from lowrank_dpm.jobs.sources import find_sources
+from lowrank_dpm.jobs.sources import find_sources, listed_sources
 from lowrank_dpm.parallel.threads import usable_cores
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import AnyPath
@@ -24,13 +27,15 @@ from lowrank_dpm.video.addresses import refuse_address
 
 
 def detect_files(
-    detector: Detector,
-    inputs: AnyPath | Iterable[AnyPath],
+    detector: Detector | AnnotatedBoxes,
+    inputs: AnyPath | Iterable[AnyPath] = (),
     output: AnyPath | TextIO | None = None,
     *,
     format: str | None = None,
     draw: AnyPath | None = None,
     blur: AnyPath | None = None,
+    blur_style: str = "ellipse",
+    blur_margin: float = MARGIN,
     crops: AnyPath | None = None,
     parts: bool = False,
     annotations: AnyPath | None = None,
@@ -47,11 +52,14 @@ def detect_files(
 
     Args:
         detector: What to search with. For `blur`, its `for_hiding()` is used.
-        inputs: One or several of what the command takes.
+            Or the `AnnotatedBoxes` to take in place of a search.
+        inputs: One or several of what the command takes. With none, the images of `AnnotatedBoxes`.
         output: A file, a folder or an open text stream for the results. None: they are not written.
         format: One of the command's formats. None: by the suffix of `output`, or else `jsonl`.
         draw: A folder for a copy of each input with its boxes.
         blur: A folder for a copy of each input in which the detections are hidden.
+        blur_style: The `style` of `blur_detections`.
+        blur_margin: Its `margin`.
         crops: A folder for an image of each detection.
         parts: Whether drawings and `jsonl` include the parts.
         annotations: A COCO file whose ids the format `coco` is to use.
@@ -63,10 +71,11 @@ def detect_files(
         on_stop: Called when Ctrl-C has ended a stream, before its files are completed.
 
     Returns:
-        The finished run: its numbers of `images`, `frames`, `detections` and `failures`.
+        The finished run: its numbers of `images`, `frames`, `detections` and `failures`, and
+        as `without_detections` the names of the inputs in which `blur` would hide nothing.
     """
     given = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
-    if not given:
+    if not given and isinstance(detector, Detector):
         raise InputError("inputs is empty: name an image, a folder, a video or a stream")
     for name, value in {"output": output, "draw": draw, "blur": blur, "crops": crops}.items():
         refuse_address(name, value)
@@ -74,11 +83,18 @@ def detect_files(
     folders = {kind: Path(folder) for kind, folder in wanted.items() if folder is not None}
     with ExitStack() as stack:
         names = [each if isinstance(each, str) else Path(each) for each in given]
-        sources = find_sources(names, stack, earlier_outputs(folders.values(), given))
+        sources = find_sources(names, stack, is_output := earlier_outputs(folders.values(), given))
+        finder: Detector | MatchedBoxes
+        if isinstance(detector, AnnotatedBoxes):
+            sources = sources or listed_sources([*filterfalse(is_output, detector.images())])
+            protect, finder = [*protect, *detector.files], detector.matched(sources)
+            threads = detector.threads
+        else:
+            finder = detector if blur is None else detector.for_hiding()
+            threads = detector.options.threads or usable_cores()
         ids = None if annotations is None else Path(annotations)
         guard = Guard([*(each.path for each in sources), *protect, *filter(None, [ids])], force)
-        threads = detector.options.threads or usable_cores()
-        run = Run(sources, detector.labels, guard, parts, threads)
+        run = Run(sources, detector.labels, guard, parts, threads, Blur(blur_style, blur_margin))
         outputs = [kind(folder, run) for kind, folder in folders.items()]
         revealing = (at for each in outputs if not each.is_published for at in each.subfolders())
         check_apart(folders.get(BlurredCopies), revealing)
@@ -86,9 +102,8 @@ def detect_files(
             make_folder(folder)
         place = Path(output) if isinstance(output, str | PathLike) else output
         write = stack.enter_context(results_writer(run, format, place, ids))
-        detector = detector if blur is None else detector.for_hiding()
         on_error = on_error or logging.getLogger(__name__).warning
-        batch = Batch(detector, write, outputs, progress, executor, threads, on_error, on_stop)
+        batch = Batch(finder, write, outputs, progress, executor, threads, on_error, on_stop)
         batch.run(sources)
     return batch
 

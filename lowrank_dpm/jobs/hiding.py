@@ -11,24 +11,18 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
-from lowrank_dpm.boxes import Detections, best_overlaps, side_lengths
+from lowrank_dpm.boxes import Detections, as_detections, best_overlaps
 from lowrank_dpm.detector import Detector
-from lowrank_dpm.images import Frame, ImageSource, read_as_shown
-from lowrank_dpm.jobs.crops import covered_pixels
-from lowrank_dpm.support.checks import check_number
+from lowrank_dpm.images import Frame, ImageSource
+from lowrank_dpm.jobs.blur import MARGIN, Blur
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.video import Video, write_video
 
-MARGIN = 0.35
-"""Of a box's side, on either side of it. Around a face's box, that takes in the hair and ears."""
 HOLD_SECONDS, _MOST_HELD_FRAMES = 0.5, 30
 
-_COLOURS_ACROSS = 2
-"""All that is left of a box is the mean colour of each quarter, so no method can restore it."""
-_FAINTEST_ALPHA = 8
-"""Under a fainter one a face is not seen or found, but it would show once the alpha is removed."""
 _SAME_OBJECT = 0.3
 """The IoU of one object's boxes in consecutive frames."""
 
@@ -36,21 +30,37 @@ AddFrame = Callable[[Image.Image, float], None]
 FoundInFrame = Callable[[Frame, Detections], None]
 
 
-def blur_detections(image: ImageSource, found: Detections, margin: float = MARGIN) -> Image.Image:
+def blur_detections(
+    image: ImageSource,
+    found: Detections | ArrayLike,
+    margin: float = MARGIN,
+    *,
+    style: str = "ellipse",
+) -> Image.Image:
     """A new, upright image in which each box is blurred beyond recognition. It has no EXIF.
 
-    It is in sRGB, and is RGBA if any of the image is transparent, and otherwise RGB.
+    It is in sRGB, and is RGBA if any of the image is transparent, and otherwise RGB. All that is
+    left of what is hidden is the mean colour of cells about as large as a quarter of the box.
 
     Args:
         image: The image that was searched.
-        found: Its detections, best those of `Detector.for_hiding`.
+        found: Its detections, best those of `Detector.for_hiding`; or (n, 4) boxes x1, y1, x2, y2
+            in the upright image.
         margin: The share of a box's side that is blurred on either side of it too.
+        style: "ellipse" is a blurred one, which holds the box's corners at any margin and then
+            fades out. The others are rectangles: a blurred "box", a "mosaic", or "solid" black.
     """
-    check_number("margin", margin, 0, 10)
-    return _blurred(image, found.boxes, margin)
+    return Blur(style, margin)(image, as_detections(found).boxes)
 
 
-def blur_video(path: str | PathLike[str], output: str | PathLike[str], detector: Detector) -> None:
+def blur_video(
+    path: str | PathLike[str],
+    output: str | PathLike[str],
+    detector: Detector,
+    *,
+    margin: float = MARGIN,
+    style: str = "ellipse",
+) -> None:
     """Write an MP4 copy of a video, with its sound, in which what the detector finds is blurred.
 
     Each video track is searched, and is a track of the copy.
@@ -59,7 +69,10 @@ def blur_video(path: str | PathLike[str], output: str | PathLike[str], detector:
         path: The video.
         output: The file to write, which must not be the video itself.
         detector: Best one from `Detector.for_hiding`.
+        margin: As for `blur_detections`.
+        style: As for `blur_detections`.
     """
+    blur = Blur(style, margin)
     if Path(output).exists() and os.path.lexists(path) and Path(output).samefile(path):
         raise InputError(f"writing {output} would overwrite the video; choose another name")
     with ExitStack() as stack:
@@ -67,16 +80,15 @@ def blur_video(path: str | PathLike[str], output: str | PathLike[str], detector:
         tracks = [main, *(stack.enter_context(Video(path, track=n)) for n in range(1, main.tracks))]
         writing = write_video(output, main.rate, sound=main.keep_sound(), tracks=len(tracks))
         add = stack.enter_context(writing)
-        blur = [
-            stack.enter_context(blurring_frames(partial(add, track=n))) for n in range(len(tracks))
-        ]
+        blurring = (blurring_frames(partial(add, track=n), blur) for n in range(len(tracks)))
+        add_to_track = list(map(stack.enter_context, blurring))
         searched = (zip(repeat(n), detector.detect_frames(track)) for n, track in enumerate(tracks))
         for track, (frame, found) in heapq.merge(*searched, key=lambda each: each[1][0].time or 0):
-            blur[track](frame, found)
+            add_to_track[track](frame, found)
 
 
 @contextmanager
-def blurring_frames(add: AddFrame) -> Iterator[FoundInFrame]:
+def blurring_frames(add: AddFrame, blur: Blur) -> Iterator[FoundInFrame]:
     """Yield a function that takes each frame, and passes it on blurred a little later.
 
     A box is held for a while after its object was last found, and before it is found again.
@@ -89,17 +101,17 @@ def blurring_frames(add: AddFrame) -> Iterator[FoundInFrame]:
         earlier = (own for at, own in reversed(past) if time - at <= HOLD_SECONDS)
         later = (own for at, own, _ in coming if at - time <= HOLD_SECONDS)
         every = np.vstack([boxes, _lost(boxes, earlier), _lost(boxes, later)])
-        add(_blurred(pixels, every, MARGIN), time)
+        add(blur(pixels, every), time)
         past.append((time, boxes))
 
-    def blur(frame: Frame, found: Detections) -> None:
+    def take(frame: Frame, found: Detections) -> None:
         # The pages of a document have no time, and nothing to do with each other.
         time = frame.number if frame.time is None else frame.time
         coming.append((time, found.boxes, frame.original))
         while len(coming) > _MOST_HELD_FRAMES or time - coming[0][0] > HOLD_SECONDS:
             pass_on()
 
-    yield blur
+    yield take
     while coming:
         pass_on()
 
@@ -114,16 +126,3 @@ def _lost(boxes: np.ndarray, frames: Iterable[np.ndarray]) -> np.ndarray:
         lost.append(own[best_overlaps(own, followed)[1] < _SAME_OBJECT])
         followed = np.vstack([own, followed[best_overlaps(followed, own)[1] < _SAME_OBJECT]])
     return np.vstack(lost)
-
-
-def _blurred(image: ImageSource, boxes: np.ndarray, margin: float) -> Image.Image:
-    copy = read_as_shown(image)
-    if copy.mode == "RGBA":
-        alpha = copy.getchannel("A")
-        copy.paste("grey", mask=Image.fromarray(np.asarray(alpha) < _FAINTEST_ALPHA))
-        copy.putalpha(alpha)
-    for corners in covered_pixels(boxes + margin * side_lengths(boxes) * (-1, -1, 1, 1), copy):
-        if 0 not in (region := copy.crop(corners)).size:
-            means = region.resize((_COLOURS_ACROSS,) * 2, Image.Resampling.BOX, reducing_gap=8)
-            copy.paste(means.resize(region.size, Image.Resampling.BILINEAR), corners)
-    return copy

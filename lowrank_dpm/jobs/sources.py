@@ -84,15 +84,25 @@ def find_sources(
     return [part for source in named for part in _looked_into(source)]
 
 
+def listed_sources(files: Sequence[Path]) -> list[Source]:
+    """As if the folder that they have in common had been given, and held nothing else."""
+    named = map(Source, files, below_common_folder(files))
+    return [part for source in named for part in _looked_into(source)]
+
+
 def _distinct_names(files: Sequence[Source]) -> dict[Source, Path]:
     """If two names would meet, each file's path below the folder that they have in common."""
     if len({name_key(file.name) for file in files}) == len(files):
         return {}
+    return dict(zip(files, below_common_folder([file.path for file in files]), strict=True))
+
+
+def below_common_folder(files: Sequence[Path]) -> list[Path]:
     # Absolute and without "..", but through the links that the user named.
-    paths = {file: Path(os.path.normpath(file.path.absolute())) for file in files}
-    levels = zip(*(path.parent.parts for path in paths.values()), strict=False)
+    paths = [Path(os.path.normpath(file.absolute())) for file in files]
+    levels = zip(*(path.parent.parts for path in paths), strict=False)
     shared = list(takewhile(lambda folders: len(set(folders)) == 1, levels))
-    return {file: Path(*path.parts[max(len(shared), 1) :]) for file, path in paths.items()}
+    return [Path(*path.parts[max(len(shared), 1) :]) for path in paths]
 
 
 def _expand(given: str | Path, held: ExitStack, skip: Callable[[Path], bool]) -> list[Source]:

@@ -77,7 +77,8 @@ def test_no_option_of_any_command_is_dropped_when_repeated(command, name):
         line += [each.opts[0], needed[each.opts[0]]] if each.opts[0] in needed else ["photos"]
     assert options
     for option in options:
-        value = {"--format": "table", "--metric": "coco"}.get(option.opts[0], "1")
+        choices = {"--format": "table", "--metric": "coco", "--blur-style": "box"}
+        value = choices.get(option.opts[0], "1")
         twice = [option.opts[0], *([] if option.is_flag else [value])] * 2
         ended = command(" ".join(line + twice))
         ended.assert_refused(option.opts[0], "more than once")

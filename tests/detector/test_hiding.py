@@ -9,7 +9,7 @@ from PIL import Image
 import lowrank_dpm as dpm
 from lowrank_dpm.boxes import coverage, side_lengths, turned_boxes
 from lowrank_dpm.images import Frame, read_image
-from lowrank_dpm.jobs.hiding import MARGIN
+from lowrank_dpm.jobs.blur import MARGIN
 from lowrank_dpm.model.loading import BUNDLED
 from tests.engines import assert_same_detections
 from tests.synthetic import random_image, random_model

@@ -1,11 +1,15 @@
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageColor, ImageDraw
+from scipy.ndimage import binary_erosion
 
 from lowrank_dpm import Detections, draw_detections
+from lowrank_dpm.drawing.detections import LabelledBox, draw_boxes
+from lowrank_dpm.drawing.style import colour
 
 
 def one(box, label="thing", class_id=0):
@@ -57,3 +61,19 @@ def test_captions_show_the_confidence_unless_they_would_hide_a_crowd():
     assert (drawn(1) != drawn(1, confidence=np.array([0.3]))).any()
     assert (drawn(1) == drawn(1, scores=np.array([5.0]))).all()
     assert drawn(40)[60:].any() and not drawn(40)[:60].any()
+
+
+@given(st.lists(st.tuples(st.integers(0, 250), st.integers(0, 250)), min_size=1, max_size=6))
+def test_captions_do_not_cover_each_other(corners):
+    black = np.zeros((300, 300, 3), np.uint8)
+    boxes = [(x, y, x + 50, y + 50) for x, y in corners]
+
+    def caption_areas(boxes):
+        """Without letters, a caption is a patch of its colour that is thicker than any line."""
+        labelled = [LabelledBox(box, "....", colour(n)) for n, box in enumerate(boxes)]
+        with mock.patch.object(ImageDraw.ImageDraw, "text"):
+            drawn = np.asarray(draw_boxes(black, labelled))
+        inks = ((drawn == ImageColor.getrgb(ink)).all(axis=2) for *_, ink in labelled)
+        return [binary_erosion(ink, np.ones((18, 5))).any(axis=0).sum() for ink in inks]
+
+    assert min(caption_areas(boxes)) >= caption_areas([(99, 99, 149, 149)])[0] > 0

@@ -134,8 +134,10 @@ def test_a_blurred_copy_tells_nothing_of_what_was_transparent(alpha, seed):
 
 
 def test_a_face_that_is_drawn_in_alpha_is_blurred():
-    blurred = np.asarray(blur_detections(np.dstack([0 * RGB, RGB[..., 0]]), WHOLE))
-    assert np.abs(np.diff(blurred[..., 3].astype(int))).max() <= 2
+    face = np.dstack([0 * RGB, RGB[..., 0]])
+    other = face.copy()
+    other[:24, :32] = face[:24, :32][::-1, ::-1]
+    np.testing.assert_array_equal(blur_detections(face, WHOLE), blur_detections(other, WHOLE))
 
 
 @pytest.mark.parametrize(

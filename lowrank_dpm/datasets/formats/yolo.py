@@ -10,6 +10,7 @@ from pathlib import Path
 from lowrank_dpm.datasets.catalog import Catalog, Entry
 from lowrank_dpm.datasets.folders import (
     annotation_folders,
+    files_at,
     files_below,
     files_in,
     folder_split,
@@ -32,6 +33,8 @@ from lowrank_dpm.support.errors import InputError
 
 logger = logging.getLogger(__name__)
 
+_LABEL_LINE = r"\A\s*\d+([ ,;\t]+[-\d.]+){4}"
+
 
 def find(path: Path) -> Catalog | None:
     """The YOLO data at `path`: a config, a list of images, or a folder with those or the labels."""
@@ -53,6 +56,16 @@ def find(path: Path) -> Catalog | None:
     if config and config.splits and not has_splits:
         raise InputError(f"{config.file}: the images of no split exist: {config.absent({})}")
     return _catalog(folders, root, config, by_folder=True)
+
+
+def without_images(path: Path) -> list[Entry]:
+    """The label files at `path`, whose images lie apart. Each `image` is the file, less `.txt`."""
+    texts = files_below(path, (".txt",)) if is_folder(path) else files_at(path, (".txt",))
+    files = [at for at in texts if mentions(at, _LABEL_LINE) or not mentions(at, r"\S")]
+    config = next(iter(configs_at(path)), None)
+    read = read_label_files(files, bool(config and config.has_keypoints))
+    entries = [replace(read[at], name=at.stem, image=at.with_suffix(""), origin=at) for at in files]
+    return name_classes(entries, path, config.names if config else None)
 
 
 def _catalog(
@@ -169,5 +182,5 @@ def _name_orphans(folders: set[Path], paired: set[Path | None]) -> None:
     """Published sets have a few label files without an image, so they are no error."""
     homes = {home for folder in folders for home in _label_folders(folder)}
     others = {file for home in homes for file in files_in(home, (".txt",))} - paired
-    orphans = sorted(file for file in others if mentions(file, r"\A\s*\d+([ ,;\t]+[-\d.]+){4}"))
+    orphans = sorted(file for file in others if mentions(file, _LABEL_LINE))
     warn_of(orphans, "file", "Found no image for {} of labels")

@@ -6,12 +6,13 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cache
 from itertools import chain, count, islice
 from pathlib import Path
 
+from lowrank_dpm.jobs.blur import Blur
 from lowrank_dpm.jobs.files.checks import Guard, check_folders
 from lowrank_dpm.jobs.sources import Source
 from lowrank_dpm.support.files import DATE_IN_NAMES, fitted, name_key
@@ -37,6 +38,7 @@ class Run:
     guard: Guard
     parts: bool = False
     threads: int = 1
+    blur: Blur = field(default_factory=Blur)
 
 
 class OutputFolder:
@@ -72,7 +74,8 @@ class OutputFolder:
         long = fitted(source.name.with_name(source.name.name + suffix), room=self.room)
         usual = long if is_shared else short
         owners = cache(lambda name: self._owners(name, source))
-        earlier = chain([usual, short, long], islice(self._spare_names(source, short), 2))
+        spare = islice(self._spare_names(source, short), 2)
+        earlier = chain([usual, short, long], spare, self._names_elsewhere(source, short))
         names = chain(
             (name for name in earlier if Owner.THIS_SOURCE in owners(name).values())
             if self._has_files
@@ -98,6 +101,10 @@ class OutputFolder:
 
     def _owner(self, path: Path, source: Source) -> Owner:
         raise NotImplementedError
+
+    def _names_elsewhere(self, source: Source, name: Path) -> Iterator[Path]:
+        """Where a run that was given another of the source's folders may have put the output."""
+        return iter(())
 
     def _files(self, name: Path) -> list[Path]:
         """The existing files that an output of this name may replace."""

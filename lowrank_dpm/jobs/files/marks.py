@@ -87,6 +87,15 @@ def _is_for_blurred_copies(folder: Path) -> bool:
     return any(votes) and 2 * sum(votes) >= len(votes)
 
 
+def copies_by_source(folder: Path) -> dict[str, list[Path]]:
+    """The marked files in and below a folder, by the digest of their source."""
+    copies: dict[str, list[Path]] = {}
+    for path in _media(folder, None):
+        if mark := read_mark(path):
+            copies.setdefault(mark.source, []).append(path)
+    return copies
+
+
 def _kinds(top: Path, most_folders: int | None = None) -> set[Kind]:
     return {mark.kind for mark in map(read_mark, _media(top, most_folders)) if mark}
 

@@ -1,0 +1,1 @@
+"""Boxes that come from annotations, in place of a detector."""
