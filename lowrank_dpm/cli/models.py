@@ -29,7 +29,7 @@ def convert(
     ] = None,
     force: options.Force = False,
 ) -> None:
-    """Write a voc-release or OpenCV model as a .npz file, or a changed copy of one."""
+    """Write any model as a .npz file, or a changed copy of it."""
     dpm.convert_model(
         model, output, label=label, only=only, operating_point=operating_point, force=force
     )
@@ -106,7 +106,7 @@ def info(
     model: Annotated[str | None, option("MODEL", "A model.", "--model", "-m")] = None,
     label: options.ModelLabel = None,
 ) -> None:
-    """List backends and bundled models, describe a model, or check a data set."""
+    """Describe the installation or a model, or check a data set."""
     from lowrank_dpm.datasets import cleaning, is_dataset
 
     names = [name for name in (source, model) if name is not None]

@@ -12,7 +12,7 @@ def samples(
     folder: Annotated[Path, argument("FOLDER", "Default: samples.")] = Path("samples"),
     force: options.Force = False,
 ) -> None:
-    """Write sample images and a small data set, to try the commands on.
+    """Write sample images and a small data set to try things on.
 
     The data set, scenes, has ten images for training and four for testing. They are made by pasting
     the coins of coins.jpg on other photographs.

@@ -72,7 +72,8 @@ def read_image(source: ImageSource, check_size: SizeCheck | None = None) -> np.n
     its current frame, and one that is already loaded is taken as it is.
 
     Args:
-        source: A path, a file's bytes, a PIL image, or an array that `normalize_array` accepts.
+        source: A path, a PIL image, an array that `normalize_array` accepts, or a file's content
+            as `bytes`, a `bytearray` or a `memoryview`.
         check_size: Given the upright rows and columns before anything is decoded or allocated;
             it refuses an image by raising. The default refuses more than `MAX_PIXELS`.
 
