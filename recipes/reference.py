@@ -33,7 +33,7 @@ def _named(name: str):
 
 def _line(name: str) -> str:
     named = _named(name)
-    purpose = re.split(r"(?<!et al)\.\s", inspect.getdoc(named) + " ")[0]
+    purpose = re.split(r"(?<!et al)(?<! )\.\s", inspect.getdoc(named) + " ")[0]
     return f"- `{name}{_call(named)}`: {' '.join(purpose.split())}."
 
 
