@@ -122,6 +122,13 @@ def test_one_signal_does_not_interrupt_the_work_that_it_leaves_to_do(block):
     assert output_until_terminated(block) == "done\n"
 
 
+def test_a_signal_that_comes_to_another_thread_ends_the_main_one_s_wait():
+    block = (
+        "import threading\nthreading.Timer(0.1, send).start()\ntime.sleep(1000)\nprint('went on')"
+    )
+    assert output_until_terminated(block) == ""
+
+
 def test_a_second_signal_does_not_wait():
     block = "try: send()\nexcept Stopped: accept_signal()\nprint('first'); send(); print('second')"
     assert output_until_terminated(block) == "first\n"

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -187,8 +188,28 @@ def test_ctrl_c_does_not_wait_for_a_silent_pipe():
         process.stdin.flush()
         first = process.stdout.readline()
         process.send_signal(signal.SIGINT)
+        lines = [first, *process.stdout]
+        assert process.wait(60) == -signal.SIGINT and frames_in("out") == len(lines)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize("source", ["-", "clip.ts"])
+def test_ctrl_c_does_not_wait_for_a_reader_that_has_stopped_reading(source):
+    Path("clip.ts").write_bytes(write_unseekable(FRAMES * 4, "mpegts", "libx264"))
+    line = f"detect -m thing.npz {source} --draw out --threshold -9 --overlap 1 --parts"
+    unread, output = os.pipe()
+    with (
+        subprocess.Popen(["cat", "clip.ts"], stdout=subprocess.PIPE) as sender,
+        start_heeding(signal.SIGINT, line, stdin=sender.stdout, stdout=output) as process,
+        open(unread),  # noqa: PTH123
+        open(output, "w"),  # noqa: PTH123
+    ):
+        while process.poll() is None and select.select([], [output], [], 0)[1]:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
         assert process.wait(60) == -signal.SIGINT
-        assert frames_in("out") == len([first, *process.stdout])
+    assert frames_in("out") > 0 if source == "-" else files_under("out") == []
 
 
 @pytest.mark.slow
