@@ -6,6 +6,7 @@ from .datasets import load_dataset as load_dataset
 from .datasets.summary import summarise_dataset as summarise_dataset
 from .detector import Detector as Detector
 from .detector import hog as hog
+from .drawing import draw_counts as draw_counts
 from .drawing import draw_detections as draw_detections
 from .drawing import draw_model as draw_model
 from .evaluation import evaluate as evaluate
@@ -26,6 +27,7 @@ from .model import Model as Model
 from .model import ModelSet as ModelSet
 from .model.loading import load_model as load_model
 from .model.loading import load_models as load_models
+from .tracking import Tracker as Tracker
 from .training import train as train
 from .training import train_from_examples as train_from_examples
 from .training import train_many as train_many

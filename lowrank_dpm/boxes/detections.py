@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,16 @@ from lowrank_dpm.scores import ConfidenceCurve
 if TYPE_CHECKING:
     from lowrank_dpm.engine import Survivors
 
-_ARRAYS = ("boxes", "scores", "class_ids", "labels", "components", "parts", "confidence")
+_ARRAYS = (
+    "boxes",
+    "scores",
+    "class_ids",
+    "labels",
+    "components",
+    "parts",
+    "confidence",
+    "track_ids",
+)
 _USUAL_CURVE = ConfidenceCurve.around(0)
 
 
@@ -33,6 +43,7 @@ class Detections:
             "coarse_to_fine" counts its coarse scales, and tiles count their overlap twice.
         confidence: (n,) float32, the probability that each is right. Unless it is given, it is what
             the scores mean at an operating point of 0.
+        track_ids: (n,), each object's identity in its video, from 1. None without a `Tracker`.
     """
 
     boxes: np.ndarray
@@ -43,6 +54,7 @@ class Detections:
     parts: np.ndarray
     survivors: tuple["Survivors | None", ...] = field(default=(), repr=False)
     confidence: np.ndarray = field(default=None, kw_only=True)  # type: ignore[arg-type]
+    track_ids: np.ndarray | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.confidence is None:
@@ -89,7 +101,8 @@ class Detections:
     @staticmethod
     def joined(several: Sequence["Detections"]) -> "Detections":
         """All those of one detector in several views of an image, with the first's survivors."""
-        arrays: Any = {name: np.concat([getattr(own, name) for own in several]) for name in _ARRAYS}
+        each = [own._arrays() for own in several]
+        arrays: Any = {name: np.concat([own[name] for own in each]) for name in each[0]}
         return replace(several[0], **arrays).sorted()
 
     def counts(self, labels: Iterable[str] = ()) -> dict[str, int]:
@@ -105,13 +118,28 @@ class Detections:
         """The same detections, best first."""
         return self[np.argsort(-self.scores, kind="stable")]
 
+    def to_supervision(self) -> Any:
+        """As `supervision.Detections`, with `confidence`, `tracker_id` and `data["class_name"]`."""
+        import supervision
+
+        return supervision.Detections(
+            self.boxes.copy(),
+            confidence=self.confidence.copy(),
+            class_id=self.class_ids.copy(),
+            tracker_id=copy(self.track_ids),
+            data={"class_name": self.labels.copy()},
+        )
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: own for name in _ARRAYS if (own := getattr(self, name)) is not None}
+
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> "Detections":
         """The detections that an index, a slice or a mask selects."""
         rows = np.atleast_1d(np.arange(len(self))[index])
-        return replace(self, **{name: getattr(self, name)[rows] for name in _ARRAYS})
+        return replace(self, **{name: own[rows] for name, own in self._arrays().items()})
 
 
 def as_detections(found: Detections | ArrayLike) -> Detections:

@@ -9,7 +9,7 @@ import typer
 
 import lowrank_dpm as dpm
 from lowrank_dpm.cli import options
-from lowrank_dpm.cli.messages import complain, say, say_nothing_hidden
+from lowrank_dpm.cli.messages import complain, say, say_nothing_hidden, say_totals
 from lowrank_dpm.cli.options import argument, option
 from lowrank_dpm.cli.signals import accept_signal
 
@@ -54,7 +54,18 @@ def detect(
         ),
     ] = None,
     format: Annotated[
-        Literal["table", "jsonl", "csv", "counts", "coco", "coco-dataset", "voc", "labelme", "yolo"]
+        Literal[
+            "table",
+            "jsonl",
+            "csv",
+            "counts",
+            "totals",
+            "coco",
+            "coco-dataset",
+            "voc",
+            "labelme",
+            "yolo",
+        ]
         | None,
         typer.Option(help="Default: by the suffix of --output; a table on a terminal; or jsonl."),
     ] = None,
@@ -86,6 +97,24 @@ def detect(
     ] = False,
     crops: Annotated[
         Path | None, option("FOLDER", "Write an image of each detection, in a folder per label.")
+    ] = None,
+    track: Annotated[
+        bool, typer.Option("--track", help="Give each object in a video an identity, track_id.")
+    ] = False,
+    line: Annotated[
+        list[str] | None,
+        option(
+            "X1,Y1,X2,Y2",
+            "Track, and count crossings for --format totals; repeat for several. In is to the "
+            "right across a line that runs down, and up across one that runs right.",
+        ),
+    ] = None,
+    zone: Annotated[
+        list[str] | None,
+        option(
+            "X1,Y1,X2,Y2,X3,Y3,...",
+            "Track, and count who enters and leaves this polygon; repeat for several.",
+        ),
     ] = None,
     label: Annotated[
         list[str] | None,
@@ -134,11 +163,12 @@ def detect(
         context.fail("--unlike and --save-model need --like.")
     if like and len(label or ()) > 1:
         context.fail("--like finds one label; for several, use train --partly-labelled.")
+    lines, zones = _parse_numbers(line, "--line"), _parse_numbers(zone, "--zone", four=False)
     models: list[Any] = list(model or ())
     if like:
         from lowrank_dpm.jobs.models import train_on_first_input
 
-        examples, others = _parse_boxes(like, "--like"), _parse_boxes(unlike or [], "--unlike")
+        examples, others = _parse_numbers(like, "--like"), _parse_numbers(unlike, "--unlike")
         learned = train_on_first_input(
             inputs or [SAMPLE],
             examples,
@@ -174,6 +204,9 @@ def detect(
             blur_style=blur_style,
             blur_margin=MARGIN if blur_margin is None else blur_margin,
             crops=crops,
+            track=track,
+            lines=lines,
+            zones=zones,
             parts=parts,
             annotations=annotations,
             force=force,
@@ -189,6 +222,8 @@ def detect(
         folders = {"drawings": draw, "blurred copies": blur, "crops": crops}
         places = (f"The {kind} are in {folder}." for kind, folder in folders.items() if folder)
         say(" ".join([batch.summary(), *places]))
+        if format != "totals":
+            say_totals(batch.totals)
     if blur:
         say_nothing_hidden(batch.without_detections)
     if batch.failures:
@@ -201,14 +236,16 @@ def _given(context: typer.Context, names: str) -> list[str]:
     return [each.opts[0] for each in among if context.params[each.name or ""] != each.default]
 
 
-def _parse_boxes(texts: list[str], name: str) -> list[list[float]]:
-    boxes = []
-    for text in texts:
+def _parse_numbers(texts: list[str] | None, name: str, four: bool = True) -> list[list[float]]:
+    rows = []
+    for text in texts or ():
         try:
-            left, top, right, bottom = map(float, text.replace(",", " ").split())
+            rows.append(list(map(float, text.replace(",", " ").split())))
+            if four and len(rows[-1]) != 4:
+                raise ValueError
         except ValueError:
+            expected = "four numbers such as 276,222,338,284" if four else "numbers and commas"
             raise typer.BadParameter(
-                f"{text!r} is not four numbers such as 276,222,338,284.", param_hint=f"'{name}'"
+                f"{text!r} is not {expected}.", param_hint=f"'{name}'"
             ) from None
-        boxes.append([left, top, right, bottom])
-    return boxes
+    return rows

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from tempfile import NamedTemporaryFile
 
@@ -37,6 +37,13 @@ def say_nothing_hidden(names: Sequence[str]) -> None:
         lines[_MOST_ON_SCREEN:] = [f"  and more; all are listed in {listing.name}"]
     for line in [f"Nothing was hidden in {counted(len(names), 'file')}:", *lines]:
         say(line)
+
+
+def say_totals(totals: Mapping[str, Iterable[tuple[str, str, int, int]]]) -> None:
+    for name, own in totals.items():
+        for label, place, entered, exited in own:
+            if entered or exited:
+                say(f"{name}, {label}, {place}: {entered} in, {exited} out")
 
 
 def print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:

@@ -152,6 +152,19 @@ class Detector:
             self.models, self._backend, replace(self.options, towards_floor=0.5)
         )
 
+    def for_tracking(self, rows: int) -> "Detector":
+        """The detector that a `Tracker` uses on frames of this height.
+
+        Unless this one has a `threshold`, it also gives the weak detections that continue a track.
+        Unless it has a `min_size`, objects down to a tenth of the frame's height are found, but
+        none under 48 pixels or half the usual size.
+        """
+        smallest = max(rows / 10, 48)
+        models = [
+            model.enlarged(min(max(model.min_size / smallest, 1), 2)) for model in self.models
+        ]
+        return self._of(models, self._backend, replace(self.options, towards_floor=0.75))
+
     @property
     def labels(self) -> tuple[str, ...]:
         """The labels of the models, each once."""
@@ -283,13 +296,7 @@ class HidingDetector(Detector):
 
     def _compile(self, models: Sequence[Model], backend: Backend, options: SearchOptions) -> None:
         super()._compile(models, backend, options.with_default_threshold(0))
-        # A model that keeps to a range of sizes would lose its largest objects.
-        finer = [
-            model
-            if model.size_prior
-            else replace(model, enlargement=min(2 * model.enlargement, 64))
-            for model in models
-        ]
+        finer = [model.enlarged(2) for model in models]
         lowest = options.with_default_threshold(max(options.towards_floor, CUT_TOWARDS_FLOOR))
         if any(options.threshold_for(model) < lowest.threshold_for(model) for model in models):
             lowest = options

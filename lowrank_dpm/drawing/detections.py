@@ -10,12 +10,10 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
 
 from lowrank_dpm.boxes import Detections, as_detections
-from lowrank_dpm.drawing.style import colour, font, one_line
+from lowrank_dpm.drawing.style import colour, font, one_line, stroke_for
 from lowrank_dpm.images import ImageSource, read_as_shown
 
 _PART_COLOUR = "#2f8bff"
-_PIXELS_PER_STROKE = 250
-"""Lines and letters grow with the image, so that they look the same once it fits a screen."""
 _CROWD, _MOST_COVERED, _LETTER_AREA = 20, 0.15, 35
 """So many boxes get no captions if those would hide this share of the image. A letter takes about
 so many square strokes."""
@@ -40,11 +38,13 @@ def draw_detections(
     Args:
         image: The image that was searched.
         found: Its detections, or (n, 4) boxes x1, y1, x2, y2 in the upright image.
+            Tracked ones show their identities, and have a colour each.
         parts: Whether to outline the parts too.
     """
     found = as_detections(found)
+    inks = found.class_ids if found.track_ids is None else found.track_ids
     boxes = [
-        LabelledBox(found.boxes[row], _caption(found, row), colour(found.class_ids[row]))
+        LabelledBox(found.boxes[row], _caption(found, row), colour(inks[row]))
         for row in np.argsort(found.scores, kind="stable")
     ]
     outlines = found.parts[np.isfinite(found.parts).all(axis=2)] if parts else ()
@@ -53,7 +53,8 @@ def draw_detections(
 
 def _caption(found: Detections, row: int) -> str:
     confidence = f"{found.confidence[row]:.0%}" if found.components[row] >= 0 else ""
-    return one_line(f"{found.labels[row]} {confidence}")
+    identity = "" if found.track_ids is None else f"#{found.track_ids[row]}"
+    return one_line(f"{found.labels[row]} {identity} {confidence}")
 
 
 def draw_boxes(
@@ -62,7 +63,7 @@ def draw_boxes(
     """Later boxes are drawn over earlier ones, and their captions are placed first."""
     drawn = read_as_shown(image)
     canvas = ImageDraw.Draw(drawn)
-    stroke = max(2, round(math.sqrt(drawn.width * drawn.height) / _PIXELS_PER_STROKE))
+    stroke = stroke_for(drawn.size)
     for part in parts:
         canvas.rectangle(_inclusive(part), outline=_PART_COLOUR, width=stroke // 2)
     for box, _, ink in boxes:

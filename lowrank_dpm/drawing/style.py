@@ -1,5 +1,6 @@
 """The colours and the lettering of all drawings."""
 
+import math
 from functools import lru_cache
 
 from PIL import ImageFont
@@ -18,10 +19,16 @@ COLOURS = (
     "#e8e8e8",
 )
 """All are light enough to stand out on black and to carry black text."""
+_PIXELS_PER_STROKE = 250
 
 
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
+
+
+def stroke_for(size: tuple[int, int]) -> int:
+    """Lines and letters grow with the image, so that they look the same once it fits a screen."""
+    return max(2, round(math.sqrt(math.prod(size)) / _PIXELS_PER_STROKE))
 
 
 @lru_cache(maxsize=16)

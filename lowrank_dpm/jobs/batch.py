@@ -21,6 +21,7 @@ from lowrank_dpm.jobs.sources import Source
 from lowrank_dpm.parallel.threads import in_order, noting
 from lowrank_dpm.support.errors import MissingExtraError
 from lowrank_dpm.support.words import counted
+from lowrank_dpm.tracking import Total, Tracker
 from lowrank_dpm.video import Video, VideoError
 
 _TASK = "Detecting"
@@ -47,12 +48,14 @@ class Batch:
     on_error: Callable[[Exception], None]
     on_stop: Callable[[], None] = lambda: None
     """Called when Ctrl-C has ended an endless source, before its files are completed."""
+    trackers: dict[Source, Tracker] = field(default_factory=dict)
 
     files: int = 0
     images: int = 0
     frames: int = 0
     detections: int = 0
     failures: int = 0
+    totals: dict[str, Sequence[Total]] = field(default_factory=dict)
     _has_detections: dict[Source, bool] = field(default_factory=dict)
     _is_over: bool = False
     _writing: RLock = field(default_factory=RLock)
@@ -161,32 +164,49 @@ class Batch:
             self._frames(source, video, video)
 
     def _frames(self, source: Source, frames: Iterable[Frame], video: Video | None) -> None:
-        assert isinstance(self.detector, Detector), "annotations are of single images"
         task, length = str(source.name), source.pages if video is None else video.length
         with ExitStack() as stack:
             with self._writing:
                 outputs = [stack.enter_context(each.frames(source, video)) for each in self.outputs]
                 if source.is_endless:
                     self._unfinished.push(stack)
-            detect = partial(self.detector.detect_frames, executor=self.executor)
+            tracker = self.trackers.get(source)
             try:
-                for frame, found in detect(
-                    self._readable(source, frames), at_once=source.is_endless
-                ):
+                for frame, found, to_hide in self._searched(source, frames, tracker):
                     with self._writing:
                         if self._is_over:
                             return
                         self.frames += 1
                         time = None if frame.time is None else round(frame.time, 6)
-                        self._report(Result(source, frame.pixels.shape, found, frame.number, time))
-                        for add in outputs:
-                            add(frame, found)
+                        totals = tracker.totals if tracker else ()
+                        shape = frame.pixels.shape
+                        self._report(Result(source, shape, found, frame.number, time, totals))
+                        self._has_detections[source] |= len(to_hide) > 0
+                        for output, add in zip(self.outputs, outputs, strict=True):
+                            add(frame, to_hide if output.is_published else found)
                         self.progress(task, frame.number + 1, max(length, frame.number + 2))
             except ImageError as error:  # The detector does not know whose frame is too large.
                 self._fail(source, ImageError(f"{source}: {error}"))
             with self._writing:
                 stack.close()
+                self.trackers.pop(source, None)  # It holds a compiled detector.
                 self.progress(task, 1, 1)
+
+    def _searched(
+        self, source: Source, frames: Iterable[Frame], tracker: Tracker | None
+    ) -> Iterator[tuple[Frame, Detections, Detections]]:
+        """Each frame, the objects to report, and those to hide.
+
+        Hiding cannot wait for an object to prove itself, and its false alarms must not be counted.
+        So a run that does both searches each frame twice.
+        """
+        assert isinstance(self.detector, Detector), "annotations are of single images"
+        hides = any(output.is_published for output in self.outputs)
+        first = tracker if tracker and not hides else self.detector
+        detect = partial(first.detect_frames, executor=self.executor, at_once=source.is_endless)
+        for frame, found in detect(self._readable(source, frames)):
+            reported = tracker.detect(frame.pixels, frame.time) if tracker and hides else found
+            yield frame, reported, found
 
     def _readable(self, source: Source, frames: Iterable[Frame]) -> Iterator[Frame]:
         """The frames up to any damage."""
@@ -199,6 +219,8 @@ class Batch:
         self.detections += len(result.found)
         had_any = self._has_detections.get(result.source, False)
         self._has_detections[result.source] = had_any or len(result.found) > 0
+        if result.totals:
+            self.totals[str(result.source)] = result.totals
         self.write(result)
 
     def _fail(self, source: Source, error: Exception) -> None:

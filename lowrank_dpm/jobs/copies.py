@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 from lowrank_dpm.boxes import Detections
-from lowrank_dpm.drawing import draw_detections
+from lowrank_dpm.drawing import draw_counts, draw_detections
 from lowrank_dpm.images import Frame, ImageSource
 from lowrank_dpm.images.writing import copy_suffix, save_image, write_frames
 from lowrank_dpm.jobs.crops import crop_detections
@@ -55,7 +55,7 @@ class ImageOutput(OutputFolder):
         def add(image: Image.Image, seconds: float) -> None:
             return opened()(image) if video is None else opened()(image, seconds)
 
-        with ExitStack() as stack, self._changing(add) as change_and_add:
+        with ExitStack() as stack, self._changing(source, add) as change_and_add:
             yield change_and_add
 
     def subfolders(self) -> set[Path]:
@@ -65,7 +65,7 @@ class ImageOutput(OutputFolder):
     def _changed(self, image: ImageSource, found: Detections) -> Image.Image:
         raise NotImplementedError
 
-    def _changing(self, add: AddFrame) -> AbstractContextManager[FoundInFrame]:
+    def _changing(self, source: Source, add: AddFrame) -> AbstractContextManager[FoundInFrame]:
         return nullcontext(
             lambda frame, found: add(self._changed(frame.original, found), frame.time or 0.0)
         )
@@ -89,6 +89,11 @@ class Drawings(ImageOutput):
     def _changed(self, image: ImageSource, found: Detections) -> Image.Image:
         return draw_detections(image, found, parts=self.run.parts)
 
+    def _changing(self, source: Source, add: AddFrame) -> AbstractContextManager[FoundInFrame]:
+        if (tracker := self.run.trackers.get(source)) is None:
+            return super()._changing(source, add)
+        return super()._changing(source, lambda image, at: add(draw_counts(image, tracker), at))
+
 
 class BlurredCopies(ImageOutput):
     kind, plural, is_published = Kind.BLURRED_COPIES, "blurred copies", True
@@ -96,7 +101,7 @@ class BlurredCopies(ImageOutput):
     def _changed(self, image: ImageSource, found: Detections) -> Image.Image:
         return self.run.blur(image, found.boxes)
 
-    def _changing(self, add: AddFrame) -> AbstractContextManager[FoundInFrame]:
+    def _changing(self, source: Source, add: AddFrame) -> AbstractContextManager[FoundInFrame]:
         return blurring_frames(add, self.run.blur)
 
     def _names_elsewhere(self, source: Source, name: Path) -> Iterator[Path]:
@@ -111,7 +116,10 @@ class BlurredCopies(ImageOutput):
 
 
 class Crops(ImageOutput):
-    """`LABEL/NAME-1.jpg` for an image's best detection, and `LABEL/NAME.frames/FRAME-1.jpg`."""
+    """`LABEL/NAME-1.jpg` for an image's best detection, and `LABEL/NAME.frames/FRAME-1.jpg`.
+
+    The number of a tracked object's crop is its identity.
+    """
 
     kind, plural, room = Kind.CROPS, "crops", len("-1000000")
 
@@ -148,7 +156,8 @@ class Crops(ImageOutput):
 
     def _save(self, source: Source, stem: Path, image: ImageSource, found: Detections) -> None:
         crops = crop_detections(image, found) if len(found) else []
-        for number, (crop, label) in enumerate(zip(crops, found.labels, strict=True), 1):
+        numbers = range(1, len(found) + 1) if found.track_ids is None else found.track_ids
+        for number, crop, label in zip(numbers, crops, found.labels, strict=True):
             name = f"{stem}-{number}{'.png' if crop.mode == 'RGBA' else '.jpg'}"
             save_image(crop, with_folder(self._folders[label] / name), self._mark(source))
 

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack
 from itertools import filterfalse
@@ -10,6 +10,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TextIO
 
+from numpy.typing import ArrayLike
+
+from lowrank_dpm.datasets.parsing import some
 from lowrank_dpm.detector import Detector
 from lowrank_dpm.jobs.annotated.boxes import AnnotatedBoxes, MatchedBoxes
 from lowrank_dpm.jobs.batch import Batch
@@ -19,10 +22,11 @@ from lowrank_dpm.jobs.files.checks import Guard, make_folder
 from lowrank_dpm.jobs.files.folders import Run
 from lowrank_dpm.jobs.files.marks import check_apart, read_mark
 from lowrank_dpm.jobs.results.writing import results_writer
-from lowrank_dpm.jobs.sources import find_sources, listed_sources
+from lowrank_dpm.jobs.sources import Source, find_sources, listed_sources
 from lowrank_dpm.parallel.threads import usable_cores
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.files import AnyPath
+from lowrank_dpm.tracking import Tracker
 from lowrank_dpm.video.addresses import refuse_address
 
 
@@ -37,6 +41,9 @@ def detect_files(
     blur_style: str = "ellipse",
     blur_margin: float = MARGIN,
     crops: AnyPath | None = None,
+    track: bool = False,
+    lines: Sequence[ArrayLike] = (),
+    zones: Sequence[ArrayLike] = (),
     parts: bool = False,
     annotations: AnyPath | None = None,
     force: bool = False,
@@ -61,6 +68,9 @@ def detect_files(
         blur_style: The `style` of `blur_detections`.
         blur_margin: Its `margin`.
         crops: A folder for an image of each detection.
+        track: Whether each video gets a `Tracker`. Lines, zones and the format `totals` imply it.
+        lines: Those of `Tracker`.
+        zones: Those of `Tracker`.
         parts: Whether drawings and `jsonl` include the parts.
         annotations: A COCO file whose ids the format `coco` is to use.
         force: Whether to replace files that this library did not write.
@@ -73,6 +83,7 @@ def detect_files(
     Returns:
         The finished run: its numbers of `images`, `frames`, `detections` and `failures`, and
         as `without_detections` the names of the inputs in which `blur` would hide nothing.
+        Its `totals` has those of each tracked input, by name.
     """
     given = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
     if not given and isinstance(detector, Detector):
@@ -95,6 +106,8 @@ def detect_files(
         ids = None if annotations is None else Path(annotations)
         guard = Guard([*(each.path for each in sources), *protect, *filter(None, [ids])], force)
         run = Run(sources, detector.labels, guard, parts, threads, Blur(blur_style, blur_margin))
+        if track or len(lines) or len(zones) or format == "totals":
+            run.trackers = _trackers(detector, sources, lines, zones)
         outputs = [kind(folder, run) for kind, folder in folders.items()]
         revealing = (at for each in outputs if not each.is_published for at in each.subfolders())
         check_apart(folders.get(BlurredCopies), revealing)
@@ -104,8 +117,25 @@ def detect_files(
         write = stack.enter_context(results_writer(run, format, place, ids))
         on_error = on_error or logging.getLogger(__name__).warning
         batch = Batch(finder, write, outputs, progress, executor, threads, on_error, on_stop)
+        batch.trackers = run.trackers
         batch.run(sources)
     return batch
+
+
+def _trackers(
+    detector: Detector | AnnotatedBoxes,
+    sources: Sequence[Source],
+    lines: Sequence[ArrayLike],
+    zones: Sequence[ArrayLike],
+) -> dict[Source, Tracker]:
+    if not isinstance(detector, Detector):
+        raise InputError("tracking needs a model: annotations are of single images")
+    if stills := [source for source in sources if not source.has_frames]:
+        raise InputError(
+            f"tracking needs videos, not still images such as {some(stills, 3)}; --format counts "
+            "counts in those, and the frames of one video can be piped to -"
+        )
+    return {source: Tracker(detector, lines, zones) for source in sources}
 
 
 def earlier_outputs(folders: Iterable[Path], inputs: Iterable[AnyPath]) -> Callable[[Path], bool]:

@@ -212,6 +212,12 @@ class Model(_AllRecords):
         own["cascade"] = self.cascade and self.grey.cascade
         return replace(self, **own, channels=HOG_CHANNELS, grey=None)
 
+    def enlarged(self, factor: float) -> "Model":
+        """A copy that finds objects so many times as small, unless it would lose its largest."""
+        if self.size_prior:
+            return self
+        return replace(self, enlargement=min(factor * self.enlargement, 64))
+
     @property
     def colour(self) -> bool:
         """Whether the filters weigh colour as well as gradients."""

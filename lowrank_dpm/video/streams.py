@@ -35,16 +35,27 @@ class Stream(Video):
 
     A live one is read on a thread of its own, and each step of the loop gets its newest frame.
     `Frame.number` counts the dropped frames too. Frames that bear no time, as in MJPEG, get that
-    of their arrival.
+    of their arrival. Call `detect` on each, because `detect_many` reads ahead.
+
+    A source that sends nothing for 10 seconds counts as lost. Of several video tracks, only the
+    main one is read. RTSP asks for TCP first, so it works where UDP is blocked.
+
+    Results, file names and messages show an address's scheme and host, and its path only if that is
+    one short word. A code stands for the rest, as in `rtsp://host/door#5f3a09c1`. It is made with a
+    random key, so it is of no use for guessing a password. The key is the file `address-key` in
+    `~/.local/state/lowrank-dpm`, or in the like folder of macOS or Windows: keep that between the
+    runs of a container to keep the names.
 
     Args:
         source: `camera:0`, `/dev/video0`, or an address such as `rtsp://host/path`. On Windows,
-            `camera:` is followed by the camera's name.
+            `camera:` is followed by the camera's name. The other schemes are rtmp, rtp, srt, tcp,
+            udp, http and https. In a password, write / ? and # as %2F, %3F and %23.
         threads: For the decoder.
 
     Attributes:
         is_live: False for a recording that is served by HTTP or TCP, of which no frame is dropped.
-            It is known by a stated length, or by coming faster than it plays.
+            It is known by a stated length, by the end of its HLS playlist, or by coming at over
+            1.5 times the speed at which it plays.
     """
 
     _NOT_OPENED = "cannot be opened as a camera or a stream"

@@ -16,6 +16,7 @@ from lowrank_dpm.jobs.blur import Blur
 from lowrank_dpm.jobs.files.checks import Guard, check_folders
 from lowrank_dpm.jobs.sources import Source
 from lowrank_dpm.support.files import DATE_IN_NAMES, fitted, name_key
+from lowrank_dpm.tracking import Tracker
 
 FRAMES = ".frames"
 """The suffix of a folder with a file for each frame."""
@@ -39,6 +40,8 @@ class Run:
     parts: bool = False
     threads: int = 1
     blur: Blur = field(default_factory=Blur)
+    trackers: dict[Source, Tracker] = field(default_factory=dict)
+    """If the run tracks, one for each source that has not ended."""
 
 
 class OutputFolder:

@@ -17,6 +17,7 @@ from lowrank_dpm.jobs.files.folders import Run
 from lowrank_dpm.jobs.sources import Source
 from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.words import printable
+from lowrank_dpm.tracking import Total
 
 _PIXEL_DECIMALS, _SCORE_DECIMALS = 2, 5
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -30,37 +31,46 @@ class Result(NamedTuple):
     found: Detections
     frame: int | None = None
     time: float | None = None
+    totals: Sequence[Total] = ()
+    """Those of the video so far, if it is tracked."""
 
 
 WriteResult = Callable[[Result], None]
 
 
 class Format(NamedTuple):
-    """The lines of each result, and the text before and after them all."""
+    """The lines of each result, the text before them all, and that after those so far."""
 
     lines: Callable[[Result], Iterable[str]]
     header: str = ""
-    footer: str = ""
+    footer: Callable[[], str] = lambda: ""
 
     def text(self, result: Result) -> str:
         return "".join(f"{line}\n" for line in self.lines(result))
 
 
-def text_format(name: str, run: Run, annotations: Path | None = None) -> Format:
+def text_format(
+    name: str, run: Run, annotations: Path | None = None, *, is_rewritten: bool = False
+) -> Format:
+    """`is_rewritten` says that the footer is written anew after each result."""
     match name:
         case "table":
             return Format(_Table(run))
         case "jsonl":
             return Format(partial(_json_line, run))
         case "csv":
-            return Format(_csv_lines, "file,frame,time,label,score,x1,y1,x2,y2,component\n")
+            header = "file,frame,time,label,score,x1,y1,x2,y2,component"
+            return Format(_csv_lines, f"{header},track_id\n" if run.trackers else f"{header}\n")
+        case "totals":
+            totals = _Totals(shows_changes=not is_rewritten)
+            return Format(totals.lines, "file,label,place,in,out\n", totals.footer)
         case "counts":
             labels = _csv_row([_as_text(label, "'") for label in run.labels])
             return Format(partial(_counts_line, run), f"file,frame,time,{labels}\n")
         case "yolo":
             return Format(partial(_yolo_lines, run))
         case "coco":
-            return Format(_Coco(run, annotations), "[\n", "]\n")
+            return Format(_Coco(run, annotations), "[\n", lambda: "]\n")
     raise InputError(f"{name!r} is no format of results, as jsonl, csv, coco and voc are")
 
 
@@ -70,15 +80,16 @@ class _Table:
     def __init__(self, run: Run) -> None:
         self._label_width = max(len(printable(label)) for label in ("label", *run.labels))
         self._has_frames = any(source.has_frames for source in run.sources)
-        self._headed = False
+        self._headed, self._ids = False, ["id"] if run.trackers else []
 
     def __call__(self, result: Result) -> Iterator[str]:
         if len(result.found) and not self._headed:
             self._headed = True
-            yield self._row("label", ["score", "x1", "y1", "x2", "y2"], "frame", "file")
+            yield self._row("label", ["score", "x1", "y1", "x2", "y2", *self._ids], "frame", "file")
         frame = "" if result.frame is None else str(result.frame)
         for record in _records(result.found):
             numbers = [f"{record['score']:.2f}", *(f"{edge:.0f}" for edge in record["box"])]
+            numbers += map(str, _identity(record))
             yield self._row(record["label"], numbers, frame, str(result.source))
 
     def _row(self, label: str, numbers: list[str], frame: str, file: str) -> str:
@@ -99,7 +110,7 @@ def _json_line(run: Run, result: Result) -> Iterator[str]:
 
 def _csv_lines(result: Result) -> Iterator[str]:
     for record in _records(result.found):
-        numbers = record["score"], *record["box"], record["component"]
+        numbers = record["score"], *record["box"], record["component"], *_identity(record)
         yield _csv_row([*_image_cells(result), _as_text(record["label"], "'"), *numbers])
 
 
@@ -107,9 +118,41 @@ def _counts_line(run: Run, result: Result) -> Iterator[str]:
     yield _csv_row([*_image_cells(result), *result.found.counts(run.labels).values()])
 
 
+class _Totals:
+    """A file's rows come once, when it has ended. A stream's may come whenever they change."""
+
+    def __init__(self, shows_changes: bool) -> None:
+        self._shows_changes = shows_changes
+        self._waiting, self._shown = dict[Source, Sequence[Total]](), dict[Source, set[Total]]()
+
+    def lines(self, result: Result) -> Iterator[str]:
+        source, totals = result.source, result.totals
+        if source.is_endless and self._shows_changes:
+            shown, self._shown[source] = self._shown.get(source, set()), set(totals)
+            yield from _total_lines(source, (each for each in totals if each not in shown))
+            return
+        if not source.is_endless:  # Files are searched one after another.
+            for ended in [
+                each for each in self._waiting if not (each == source or each.is_endless)
+            ]:
+                yield from _total_lines(ended, self._waiting.pop(ended))
+        self._waiting[source] = totals
+
+    def footer(self) -> str:
+        return "".join(f"{line}\n" for own in self._waiting.items() for line in _total_lines(*own))
+
+
+def _total_lines(source: Source, totals: Iterable[Total]) -> Iterator[str]:
+    for label, *rest in totals:
+        yield _csv_row([_file_cell(source), _as_text(str(label), "'"), *rest])
+
+
 def _image_cells(result: Result) -> list[object]:
-    # With this prefix a path still leads to its file.
-    return [_as_text(str(result.source), "./"), result.frame, result.time]
+    return [_file_cell(result.source), result.frame, result.time]
+
+
+def _file_cell(source: Source) -> str:
+    return _as_text(str(source), "./")  # With this prefix a path still leads to its file.
 
 
 def _csv_row(cells: Sequence[object]) -> str:
@@ -125,11 +168,11 @@ def _as_text(text: str, prefix: str) -> str:
 
 
 def _yolo_lines(run: Run, result: Result) -> Iterator[str]:
-    """A line for each detection: its class's number, and its centre and size as shares."""
+    """For each detection: its class's number, its centre and size as shares, and any identity."""
     corners = result.found.boxes.reshape(-1, 2, 2) / np.array(result.shape[1::-1])
-    for label, (first, last) in zip(result.found.labels, corners, strict=True):
+    for record, (first, last) in zip(_records(result.found), corners, strict=True):
         numbers = (f"{value:.6f}" for value in (*(first + last) / 2, *last - first))
-        yield " ".join([str(run.labels.index(label)), *numbers])
+        yield " ".join(map(str, [run.labels.index(record["label"]), *numbers, *_identity(record)]))
 
 
 class _Coco:
@@ -160,6 +203,8 @@ class _Coco:
             }
             if result.frame is not None:
                 record["frame"] = result.frame
+            if "track_id" in one:
+                record["track_id"] = one["track_id"]
             yield self._separator + json.dumps(record)
             self._separator = ","
 
@@ -218,7 +263,14 @@ def _records(found: Detections) -> list[dict[str, Any]]:
         "component": found.components.tolist(),
         "confidence": _rounded(found.confidence, _SCORE_DECIMALS),
     }
+    if found.track_ids is not None:
+        columns["track_id"] = found.track_ids.tolist()
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _identity(record: dict[str, Any]) -> list[int]:
+    """One cell if the detection was tracked, and otherwise none."""
+    return [record["track_id"]] if "track_id" in record else []
 
 
 def _rounded(values: np.ndarray, decimals: int) -> list:

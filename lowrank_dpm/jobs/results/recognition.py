@@ -14,8 +14,9 @@ from lowrank_dpm.support.words import printable
 # them from a spreadsheet, start otherwise.
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _OUR_RESULTS = re.compile(
-    r"label +score +x1 +y1 +x2 +y2( +frame)?  file\n"
-    r'|file,frame,time(,label,score,x1,y1,x2,y2,component|(,"(?:[^"]|"")*")+)\n("|\Z)'
+    r"label +score +x1 +y1 +x2 +y2( +id)?( +frame)?  file\n"
+    r'|file,frame,time(,label,score,x1,y1,x2,y2,component(,track_id)?|(,"(?:[^"]|"")*")+)\n("|\Z)'
+    r'|file,label,place,in,out\n("|\Z)'
     rf'|{{"file": {_STRING}, ("frame": \d+, )?("time": [^,]+, )?"width": \d+, "height": \d+, '
     rf'"detections": \[(\]}}|{{"label": {_STRING}, "score": [^,]+, "box": \[.*?\], "component")'
     rf'|\[\n(\]\n\Z| {{"image_id": .*, "score": [^,]+, "file_name": {_STRING}, "label": )'

@@ -59,7 +59,7 @@ def results_writer(
     run.guard.check_file(output, "this program's results", is_results)
     is_recording = any(source.given_as and source.has_frames for source in run.sources)
     if is_recording and (output.is_file() or not output.exists()):
-        return _to_recording(text_format(format, run, annotations), output)
+        return _to_recording(text_format(format, run, annotations, is_rewritten=True), output)
     return _to_file(text_format(format, run, annotations), output, run)
 
 
@@ -92,7 +92,7 @@ def _to_coco_dataset(path: Path, run: Run) -> Iterator[WriteResult]:
 def _to_stream(format: Format, stream: TextIO) -> Iterator[WriteResult]:
     print(end=format.header, file=stream, flush=True)
     yield lambda result: print(end=format.text(result), file=stream, flush=True)
-    print(end=format.footer, file=stream, flush=True)
+    print(end=format.footer(), file=stream, flush=True)
 
 
 class _NothingRead(Exception):
@@ -132,21 +132,21 @@ def _to_recording(format: Format, path: Path) -> Iterator[WriteResult]:
     if is_results(path):
         earlier, path = path, _dated(path, time.time())
         logger.info("%s is kept, and these results go to %s.", earlier, path)
-    header, footer, end = format.header, format.footer.encode(), 0
+    header, footer, end = format.header, b"", 0
 
     def write(result: Result) -> None:
-        nonlocal header, end
+        nonlocal header, footer, end
         file, text = opened(), (header + format.text(result)).encode(errors="surrogateescape")
-        rest = text + footer
+        rest = text + (next_footer := format.footer().encode(errors="surrogateescape"))
         try:
             file.seek(end)
             while rest:
                 rest = rest[file.write(rest) :]
         except OSError:  # The disk is full, but the bytes of the last footer are still ours.
             file.seek(end)
-            file.truncate(end + file.write(footer if end else b""))
+            file.truncate(end + file.write(footer))
             raise
-        header, end = "", end + len(text)
+        header, footer, end = "", next_footer, end + len(text)
 
     with naming_errors(path), ExitStack() as stack:
         opened = cache(lambda: stack.enter_context(path.open("wb", buffering=0)))
