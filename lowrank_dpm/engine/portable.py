@@ -9,7 +9,7 @@ import numpy as np
 
 from lowrank_dpm.engine.base import Engine, Found, ModelSearch, search_models
 from lowrank_dpm.engine.candidates import SearchResult
-from lowrank_dpm.engine.cascade import PROJECTED_DISPLACEMENT
+from lowrank_dpm.engine.cascade import cascade_displacement
 from lowrank_dpm.engine.cascade.search import CascadeSearch
 from lowrank_dpm.engine.cascade.stages import RootShape
 from lowrank_dpm.engine.compiled import PlacedFilters
@@ -66,7 +66,7 @@ class PortableEngine(Engine[FlatPyramid]):
         for model, scan in zip(self.models, searched.scans, strict=True):
             if model.cascade is None or not len(scan.steps):
                 continue
-            limit = max(model.cascade.max_displacement, PROJECTED_DISPLACEMENT)
+            limit = cascade_displacement(model.cascade)
             for levels, corners, shape in (
                 (scan.root_levels, cover(scan.bounds), largest_window(model)),
                 (scan.part_levels, part_bounds(model, scan, limit), model.part_shape),

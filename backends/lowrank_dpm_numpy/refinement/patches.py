@@ -12,6 +12,7 @@ from lowrank_dpm_numpy.cascade.search import score_maps
 from lowrank_dpm_numpy.cascade.survivors import ScoreMap
 from lowrank_dpm_numpy.compiler.jit import inline, kernel
 from lowrank_dpm_numpy.compiler.simd import address
+from lowrank_dpm_numpy.compiler.simd_types import Pointer
 from lowrank_dpm_numpy.compiler.tables import rows_of, table
 from lowrank_dpm_numpy.features.rectangles import Rectangle, area, merge, union, within
 from lowrank_dpm_numpy.features.windows import Wanted, WholeLevel, WholePyramid
@@ -60,6 +61,43 @@ def _number(listed: np.ndarray, maps: np.ndarray, sizes: tuple[int, ...], keys: 
         address(keys)[index] = key * components + at.component
 
 
+@inline
+def _footprint(at: Hypothesis, extents: Pointer) -> Rectangle:
+    """Around all that a hypothesis reads, in the cells of its parts' level."""
+    root, parts = extents[at.component]
+    both = union(Rectangle(0, 2 * root.bottom, 0, 2 * root.right), parts)
+    return _moved(both, 2 * at.row, 2 * at.column)
+
+
+@inline
+def _fill_patches(
+    wanted: Pointer,
+    hypotheses: Pointer,
+    count: int,
+    owners: Pointer,
+    extents: Pointer,
+    levels: Pointer,
+    pair: tuple[int, int],
+) -> None:
+    """Write the cells that each patch needs of the root's level, and then of the parts'."""
+    seen = 0
+    for index in range(count):
+        at, owner = hypotheses[index], owners[index]
+        for kind in range(2):
+            level, row = levels[pair[kind]], 2 * owner + kind
+            own = _moved(extents[at.component][kind], at.row << kind, at.column << kind)
+            own = within(own, level.rows, level.columns)
+            wanted[row] = Wanted(pair[kind], union(wanted[row].cells, own) if owner < seen else own)
+        seen = max(seen, owner + 1)
+
+
+@inline
+def _cost(patch: Pointer, levels: Pointer, counts_pixels: bool) -> int:
+    """A small patch of a coarse level is resized from a large window of the image."""
+    depth = levels[patch[1].level].depth * counts_pixels
+    return (area(patch[0].cells) + area(patch[1].cells)) << 2 * depth
+
+
 @kernel
 def _find_patches(
     listed: np.ndarray,
@@ -77,41 +115,25 @@ def _find_patches(
     extents, levels = rows_of(tables[1], _Extent), rows_of(tables[2], WholeLevel)
     covered, owners = rows_of(scratch[0], Rectangle), address(scratch[1])
     wanted, firsts = rows_of(results[0], Wanted), address(results[1])
+    patch_of, keys = address(results[2]), address(results[3])
     (largest, counts_pixels), count = limits, len(listed)
     start = patches = pieces = cells = 0
     while start < count:
         pair, end = _levels(maps[hypotheses[start].scale]), start
         while end < count and _levels(maps[hypotheses[end].scale]) == pair:
-            at = hypotheses[end]
-            root, parts = extents[at.component]
-            both = union(Rectangle(0, 2 * root.bottom, 0, 2 * root.right), parts)
-            covered[end - start], end = _moved(both, 2 * at.row, 2 * at.column), end + 1
-        merged, seen = merge(covered, end - start, largest, owners), 0
-        for index in range(start, end):
-            at, owner = hypotheses[index], owners[index - start]
-            for kind in range(2):
-                level, row = levels[pair[kind]], 2 * (patches + owner) + kind
-                own = _moved(extents[at.component][kind], at.row << kind, at.column << kind)
-                own = within(own, level.rows, level.columns)
-                wanted[row] = Wanted(
-                    pair[kind], union(wanted[row].cells, own) if owner < seen else own
-                )
-            address(results[2])[index], seen = patches + owner, max(seen, owner + 1)
+            covered[end - start], end = _footprint(hypotheses[end], extents), end + 1
+        merged, piece_of = merge(covered, end - start, largest, owners), owners + (end - start)
+        own = wanted + 2 * patches
+        _fill_patches(own, hypotheses + start, end - start, owners, extents, levels, pair)
         for owner in range(merged):
-            root_cells, part_cells = (
-                wanted[2 * (patches + owner)],
-                wanted[2 * (patches + owner) + 1],
-            )
-            # A small patch of a coarse level is resized from a large window of the image.
-            depth = levels[part_cells.level].depth * counts_pixels
-            cost = (area(root_cells.cells) + area(part_cells.cells)) << 2 * depth
+            cost = _cost(own + 2 * owner, levels, counts_pixels)
             if not pieces or cells + cost > largest:
                 firsts[pieces], pieces, cells = patches + owner, pieces + 1, 0
-            cells, owners[end - start + owner] = cells + cost, pieces
+            cells, piece_of[owner] = cells + cost, pieces
         for index in range(start, end):
             owner = owners[index - start]
-            job = owners[end - start + owner] * len(tables[1]) + hypotheses[index].component
-            address(results[3])[index] = job * count + patches + owner
+            job = piece_of[owner] * len(tables[1]) + hypotheses[index].component
+            patch_of[index], keys[index] = patches + owner, job * count + patches + owner
         start, patches = end, patches + merged
     firsts[pieces] = patches
     return pieces

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowrank_dpm.engine import Candidates
-from lowrank_dpm.engine.cascade import PROJECTED_DISPLACEMENT
+from lowrank_dpm.engine.cascade import cascade_displacement
 from lowrank_dpm.engine.geometry import Pass, PyramidPlan, Scan, largest_displacement, overlap
 from lowrank_dpm.model import Model
 from lowrank_dpm_numpy.features.rectangles import Rectangle, union, within
@@ -37,7 +37,7 @@ def extents(model: Model, is_exact: bool) -> np.ndarray:
     """(components, 2, 4) the cells that the root and the parts can cover, for a root at 0, 0."""
     limit = largest_displacement(model)
     if model.cascade is not None and not is_exact:
-        limit = max(model.cascade.max_displacement, PROJECTED_DISPLACEMENT)
+        limit = cascade_displacement(model.cascade)
     covered = np.tile([0, 1], (len(model.components), 2, 2))
     for (root, parts), component in zip(covered, model.components, strict=True):
         root[1::2] = component.window

@@ -8,6 +8,7 @@ from lowrank_dpm.engine.cascade.quantized import (
     PROJECTED_DISPLACEMENT,
     QuantizedParts,
     QuantizedRoot,
+    cascade_displacement,
     quantize_parts,
     quantize_root,
 )

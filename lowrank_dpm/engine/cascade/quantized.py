@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowrank_dpm.engine.features.projection import PLANE_LIMIT, PLANE_SCALES
-from lowrank_dpm.model import PLANES, ComponentCascade, on_padding
+from lowrank_dpm.model import PLANES, Cascade, ComponentCascade, on_padding
 
 PROJECTED_DISPLACEMENT = 3
 """How many cells a part may move in the projected stages."""
@@ -91,3 +91,8 @@ def quantize_parts(parts: np.ndarray, basis: np.ndarray) -> QuantizedParts:
         steps.astype(np.float32),
         on_padding(parts),
     )
+
+
+def cascade_displacement(cascade: Cascade) -> int:
+    """The most cells from its anchor at which any stage reads a part."""
+    return max(cascade.max_displacement, PROJECTED_DISPLACEMENT)
