@@ -152,7 +152,8 @@ def test_boxes_of_another_size_are_scaled_unless_the_shape_differs(command):
     )
 
 
-def test_yolo_labels_that_were_exported_without_their_images(command):
+@pytest.mark.parametrize("given", ["export", "export/obj.data"])
+def test_yolo_labels_that_were_exported_without_their_images(command, given):
     white("trip/a.png"), white("trip/b.png"), white("trip/c.png")
     files = {
         "obj.data": "classes = 1\ntrain = data/train.txt\nnames = data/obj.names\n",
@@ -164,7 +165,7 @@ def test_yolo_labels_that_were_exported_without_their_images(command):
     Path("export/obj_train_data").mkdir(parents=True)
     for name, text in files.items():
         Path("export", name).write_text(text)
-    ended = command(f"detect --boxes export trip --label face {SOLID}")
+    ended = command(f"detect --boxes {given} trip --label face {SOLID}")
     assert hidden() == {"a.png": (0, 15, 45, 45), "b.png": None} and "c.png is left" in ended.err
 
 

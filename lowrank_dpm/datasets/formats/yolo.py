@@ -60,9 +60,12 @@ def find(path: Path) -> Catalog | None:
 
 def without_images(path: Path) -> list[Entry]:
     """The label files at `path`, whose images lie apart. Each `image` is the file, less `.txt`."""
-    texts = files_below(path, (".txt",)) if is_folder(path) else files_at(path, (".txt",))
-    files = [at for at in texts if mentions(at, _LABEL_LINE) or not mentions(at, r"\S")]
     config = next(iter(configs_at(path)), None)
+    top = config.file.parent if config and is_file(path) else path
+    texts = files_below(top, (".txt",)) if is_folder(top) else files_at(top, (".txt",))
+    files = [at for at in texts if mentions(at, _LABEL_LINE) or not mentions(at, r"\S")]
+    if not any(mentions(at, _LABEL_LINE) for at in files):
+        return []
     read = read_label_files(files, bool(config and config.has_keypoints))
     entries = [replace(read[at], name=at.stem, image=at.with_suffix(""), origin=at) for at in files]
     return name_classes(entries, path, config.names if config else None)

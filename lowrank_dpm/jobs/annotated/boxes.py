@@ -156,9 +156,9 @@ def _read_entries(path: Path) -> list[Entry]:
     try:
         catalog = find_catalog(path)
     except InputError:
-        if not any(entry.shapes for entry in yolo.without_images(path)):
-            raise
-        return yolo.without_images(path)
+        if entries := yolo.without_images(path):
+            return entries
+        raise
     entries = catalog.read(list(catalog.splits), path)
     if catalog.format == "YOLO":
         entries = [entry for entry in entries if entry.image.is_file()]
