@@ -64,8 +64,8 @@ class Batch:
 
     def run(self, sources: Sequence[Source]) -> None:
         if isinstance(self.detector, MatchedBoxes):
-            for source, error in self.detector.left_out.items():
-                self._fail(source, error)
+            for source, reason in self.detector.left_out.items():
+                self._fail(source, reason)
             sources = [source for source in sources if source not in self.detector.left_out]
         endless = [source for source in sources if source.is_endless]
         endings = SimpleQueue[BaseException | None]()
