@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from lowrank_dpm.drawing.style import BACKGROUND, TEXT, colour, font, one_line, stroke_for
@@ -13,7 +14,7 @@ from lowrank_dpm.tracking.places import ALL, Line, Place
 def draw_counts(image: ImageSource, tracker: Tracker) -> Image.Image:
     """A new image with the tracker's lines, zones and totals.
 
-    A line has an arrow that points in.
+    Each place has the colour of its totals, and a line has an arrow that points in.
     """
     drawn = read_as_shown(image)
     canvas, stroke = ImageDraw.Draw(drawn), stroke_for(drawn.size)
@@ -37,14 +38,10 @@ def _draw_place(
 
     for edge in place.edges:
         canvas.line(xy(*edge), fill=ink, width=stroke)
-    seen = (complex(min(max(x, 0), size[0]), min(max(y, 0), size[1])) for x, y in xy(*place.points))
-    middle = sum(seen) / len(place.points)
-    if isinstance(place, Line):
-        middle, step = place.nearest(middle), 5 * stroke * place.inwards
+    if isinstance(place, Line):  # Its ends may lie far outside the image.
+        ends = (complex(*np.clip(end, 0, size)) for end in xy(*place.points))
+        middle, step = place.nearest(sum(ends) / 2), 5 * stroke * place.inwards
         canvas.polygon(xy(middle + 1j * step, middle + 2 * step, middle - 1j * step), fill=ink)
-        middle -= 10j * stroke
-    outline = {"stroke_width": stroke, "stroke_fill": BACKGROUND}
-    canvas.text(xy(middle)[0], place.name, ink, font(7 * stroke), "mm", **outline)  # type: ignore[arg-type]
 
 
 def _in_words(totals: Sequence[Total], place: str) -> str:

@@ -6,10 +6,10 @@ Errors in the centre are measured in the box's size, so that no constant is in p
 
 import numpy as np
 
-_DETECTION_ERROR = np.array([0.08, 0.12, 0.12, 0.12])
-_USUAL_RATE = np.array([1.5, 0.6, 0.1, 0.1])
+_DETECTION_ERROR = np.array([0.08, 0.1, 0.2, 0.1])
+_USUAL_RATE = np.array([2.0, 0.6, 0.1, 0.1])
 """The standard deviations of a detection, and of the change in a second."""
-_STEADY_SECONDS = 8.0
+_STEADY_SECONDS = 14.0
 """A rate tells little of what it will be after this time."""
 _SWAY = 0.1
 """How far a box strays from its course in a second, as the camera shakes or the pose changes."""

@@ -19,8 +19,9 @@ _PROOF_FRAMES, _PROOF_SECONDS = 3, 0.19
 """A track is an object once it has had strong detections in so many frames, and for so long."""
 _HIDDEN_SECONDS, _MISSED_SECONDS = 2.0, 0.3
 """How long a track waits for a detection: an object that should be in view, and any other."""
-_CLEARANCE = 0.25
-"""A crossing counts once the centre is past the edge by this share of the box's shorter side."""
+_CLEARANCE, _LINGERING = 0.15, 0.5
+"""A crossing counts once the centre is past the edge by this share of the box's shorter side.
+The next must wait until it has been further from the edge, so that who sways there counts once."""
 
 
 @dataclass
@@ -34,20 +35,27 @@ class _Track:
     centre: complex | None = None
     undecided: Counter[str] = field(default_factory=Counter)
     """For each place, the steps in less the steps out since the centre was last clear of it."""
+    lingering: set[str] = field(default_factory=set)
+    """The places that it has crossed, and is still near."""
     passages: list[tuple[str, bool]] = field(default_factory=lambda: [(ALL, True)])
     """Those that are not yet counted: a place's name, and whether the object went in."""
 
     def move(self, centre: complex, box: np.ndarray, places: Sequence[Place]) -> None:
         """A box jitters, and the filtered centre overshoots a stop, so both must be clear."""
         x1, y1, x2, y2 = box.tolist()
-        both, clearance = (
-            (centre, complex(x1 + x2, y1 + y2) / 2),
-            _CLEARANCE * min(x2 - x1, y2 - y1),
-        )
+        both, side = (centre, complex(x1 + x2, y1 + y2) / 2), min(x2 - x1, y2 - y1)
+
+        def is_clear(place: Place, share: float) -> bool:
+            return all(place.is_clear(point, share * side) for point in both)
+
         for place in places:
             self.undecided[place.name] += place.crossing(self.centre, centre)
-            if self.undecided[place.name] and all(place.is_clear(at, clearance) for at in both):
+            if place.name in self.lingering and is_clear(place, _LINGERING):
+                self.lingering.remove(place.name)
+            is_open = self.undecided[place.name] and place.name not in self.lingering
+            if is_open and is_clear(place, _CLEARANCE):
                 self.passages.append((place.name, self.undecided.pop(place.name) > 0))
+                self.lingering.add(place.name)
         self.centre = centre
 
     def end(self, places: Sequence[Place]) -> None:

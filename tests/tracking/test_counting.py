@@ -71,10 +71,15 @@ def test_in_is_to_the_left_of_who_walks_along_the_line(angle):
     assert (scene.total("line 1"), scene.total("line 2")) == ((1, 0), (0, 1))
 
 
-@pytest.mark.parametrize(("end", "expected"), [(500, (1, 0)), (100, (0, 0))])
-def test_who_lingers_on_an_edge_counts_once_or_if_they_turn_back_not_at_all(end, expected):
+@pytest.mark.parametrize(
+    ("sway", "end", "expected"),
+    [(4, 500, (1, 0)), (18, 500, (1, 0)), (18, 300, (1, 0)), (4, 100, (0, 0)), (18, 100, (1, 1))],
+)
+def test_who_lingers_on_an_edge_counts_once(sway, end, expected):
     scene = Scene([UPRIGHT], [(300, 0, 600, 0, 600, 400, 300, 400)])
-    scene.play([*walk(100, 300), *(300 + 200j + 8 * np.sin(np.arange(200) / 3)), *walk(300, end)])
+    scene.play(
+        [*walk(100, 300), *(300 + 200j + sway * np.sin(np.arange(200) / 3)), *walk(300, end)]
+    )
     assert scene.total("line 1") == scene.total("zone 1") == expected
 
 
