@@ -2,31 +2,32 @@
 
 python -m recipes.bundled_models voc --voc VOC2007 -o lowrank_dpm/bundled/voc.npz
 python -m recipes.bundled_models face --voc VOC2007 --fddb FDDB --faces FACES.json -o face.npz
-python -m recipes.bundled_models pedestrian --voc VOC2007 --inria INRIAPerson -o pedestrian.npz
+python -m recipes.bundled_models pedestrian --voc VOC2007 --inria TRAIN --inria-empty neg -o p.npz
 """
 
 import argparse
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 import lowrank_dpm as dpm
 from lowrank_dpm.cli.progress import showing_progress
 from lowrank_dpm.datasets import Sample
-from recipes.drawn import drawn_images
+from recipes.drawn import dense_print, drawn_images
 from recipes.faces import voc_faces, with_poses
+from recipes.pedestrians import inria_pedestrians, voc_pedestrians
 
 Recipe = tuple[list[Sample], str, dict[str, Any]]
-"""The images, where they are from, and the settings of `train_many`."""
+"""The images, where they are from, and the settings of `train_many`, with perhaps a `min_size`."""
 
-_DRAWN_IMAGES = 240
+_DRAWN_IMAGES, _PRINTED_IMAGES = 240, 300
 
 
 def voc_objects(voc: dpm.Dataset, _: argparse.Namespace) -> Recipe:
-    """The two labels that have names of their own are for grey cameras too."""
-    return list(voc), voc.source, {"colour": True, "grey": ["car", "person"]}
+    """The two labels that have names of their own are learned a second time for grey cameras."""
+    samples = [*voc, *drawn_images(_PRINTED_IMAGES, seed=2, kinds=[dense_print])]
+    return samples, voc.source, {"colour": True, "grey": ["car", "person"]}
 
 
 def face(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
@@ -40,28 +41,18 @@ def face(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
 
 
 def pedestrian(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
-    """Whole, upright people. The others are neither positives nor background.
-
-    INRIA's crops of people are left out: they are too small to show the parts any detail.
-    """
-
-    def upright(sample: Sample) -> Sample:
-        width, height = (sample.boxes[:, 2:] - sample.boxes[:, :2]).T
-        whole = ~sample.ignore & ~sample.truncated & (height >= 2 * width) & (height >= 80)
-        labels = np.full(len(whole), "pedestrian")
-        return Sample.of(sample.image, sample.name, sample.boxes, labels=labels, ignore=~whole)
-
-    samples = [upright(sample.only("person")) for sample in voc]
-    empty = sorted((folders.inria / "Train/neg").glob("*.[jp][pn]g"))
-    samples += [Sample.of(path, path.name, []) for path in empty]
-    source = f"{voc.source}, whole upright people; INRIA person, training negatives"
-    return samples, source, {"components": 1, "window_cells": 105, "c": 0.002, "grey": True}
+    """People of 96 pixels are looked for, though the window is better for being taller."""
+    inria = inria_pedestrians(folders.inria, folders.inria_empty)
+    printed = drawn_images(_PRINTED_IMAGES, seed=2, kinds=[dense_print])
+    source = f"{voc.source}, whole upright people; INRIA person, training images"
+    settings = {"components": 1, "window_cells": 90, "c": 0.002, "colour": True, "grey": True}
+    return voc_pedestrians(voc) + inria + printed, source, settings | {"min_size": 96}
 
 
 RECIPES = {
     "voc": (voc_objects, ()),
     "face": (face, ("fddb", "faces")),
-    "pedestrian": (pedestrian, ("inria",)),
+    "pedestrian": (pedestrian, ("inria", "inria_empty")),
 }
 
 
@@ -71,14 +62,17 @@ def main() -> None:
     parser.add_argument("--voc", type=Path, required=True, help="VOC2007, with all of trainval")
     parser.add_argument("--fddb", type=Path, help="the folder of FDDB-folds and originalPics")
     parser.add_argument("--faces", type=Path, help="voc2007-faces.json")
-    parser.add_argument("--inria", type=Path, help="the folder INRIAPerson")
+    parser.add_argument("--inria", type=Path, help="INRIA's training photos, with VOC boxes")
+    parser.add_argument("--inria-empty", type=Path, help="its training images without people")
     parser.add_argument("--checkpoint", type=Path, help="a folder to resume from")
     parser.add_argument("--weights", help="a model from this recipe, to calibrate it again")
     parser.add_argument("--threads", type=int)
     parser.add_argument("-o", "--output", type=Path, required=True)
     arguments = parser.parse_args()
     recipe, needed = RECIPES[arguments.name]
-    if missing := [f"--{name}" for name in needed if getattr(arguments, name) is None]:
+    if missing := [
+        f"--{name.replace('_', '-')}" for name in needed if getattr(arguments, name) is None
+    ]:
         parser.error(f"{arguments.name} needs {' and '.join(missing)}")
 
     logging.basicConfig(level=logging.INFO, format="%(message)s")
@@ -87,11 +81,15 @@ def main() -> None:
     data = dpm.Dataset.from_samples(samples, f"{source}; drawn text, screens and patterns")
     with showing_progress() as progress:
         work = {"threads": arguments.threads, "progress": progress}
+        common = {"checkpoint": arguments.checkpoint, "turns": False}
         if arguments.weights:
             models = dpm.calibrate(arguments.weights, data, **work)
+        elif min_size := settings.pop("min_size", None):
+            model = dpm.train(data, **settings, **common, **work, cascade=False)
+            enlargement = model.enlargement * model.min_size / min_size
+            models = dpm.calibrate(replace(model, enlargement=enlargement), data, **work)
         else:
-            settings |= {"checkpoint": arguments.checkpoint, "turns": False}
-            models = dpm.train_many(data, **settings, **work)
+            models = dpm.train_many(data, **settings, **common, **work)
     models.save(arguments.output)
 
 

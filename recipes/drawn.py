@@ -1,6 +1,7 @@
 """Images with no objects that photo collections lack: pages of text, screens and patterns."""
 
 import string
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
@@ -8,21 +9,49 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from lowrank_dpm.datasets import Sample
 
 SIZE = WIDTH, HEIGHT = 500, 375
+Drawing = Callable[[np.random.Generator], Image.Image]
+
+_TYPEFACES = (
+    "DejaVuSans",
+    "DejaVuSans-Bold",
+    "DejaVuSerif",
+    "DejaVuSansMono",
+    "STIXGeneral",
+    "cmss10",
+)
+_PROSE = "        eeeeettttaaaoooiiinnnssshhrrdllcumwfgypbvk" * 4 + "TAISWBMP,,..(1920"
+"""Letters and spaces, about as often as English has them."""
 
 
-def drawn_images(count: int, seed: int = 0) -> list[Sample]:
-    """Pages, screens and patterns in turn."""
-    samples = []
+def drawn_images(count: int, seed: int = 0, kinds: Sequence[Drawing] = ()) -> list[Sample]:
+    """These kinds in turn, or else pages, screens and patterns."""
+    samples, kinds = [], kinds or (page, screen, pattern)
     for index in range(count):
-        rng, draw = np.random.default_rng([seed, index]), (page, screen, pattern)[index % 3]
+        rng, draw = np.random.default_rng([seed, index]), kinds[index % len(kinds)]
         image = draw(rng)
         if rng.random() < 0.4:  # As a camera or a scanner would see it.
             image = image.rotate(rng.normal(0, 3), Image.Resampling.BILINEAR, fillcolor=_pale(rng))
             image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1)))
             noisy = rng.normal(np.asarray(image), rng.uniform(0, 5))
             image = Image.fromarray(noisy.clip(0, 255).astype(np.uint8))
-        samples.append(Sample.of(np.array(image), f"drawn {index}", []))
+        samples.append(Sample.of(np.array(image), f"drawn {draw.__name__} {index}", []))
     return samples
+
+
+def dense_print(rng: np.random.Generator) -> Image.Image:
+    """A piece of a printed page, with nothing but text in one of Matplotlib's typefaces."""
+    from matplotlib import get_data_path
+
+    size, spacing = np.exp(rng.uniform(np.log(10), np.log(36))), rng.uniform(1.05, 1.6)
+    font = ImageFont.load_default(size)
+    if rng.random() < 0.75:
+        font = ImageFont.truetype(f"{get_data_path()}/fonts/ttf/{rng.choice(_TYPEFACES)}.ttf", size)
+    paper, ink = ("white", "black") if rng.random() < 0.7 else _paper_and_ink(rng)
+    image = Image.new("RGB", SIZE, paper)
+    for top in np.arange(0, HEIGHT, size * spacing):
+        line = "".join(rng.choice(list(_PROSE), int(2.6 * WIDTH / size)))
+        ImageDraw.Draw(image).text((4, top), " ".join(line.split()), ink, font)
+    return image
 
 
 def page(rng: np.random.Generator) -> Image.Image:
