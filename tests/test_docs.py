@@ -27,6 +27,7 @@ from tests.training.scenes import first_and_last_rounds
 ROOT = Path(__file__).resolve().parents[1]
 README, MANUAL = ROOT / "README.md", sorted((ROOT / "docs").glob("*.md"))
 PAGES = [README, ROOT / "CHANGELOG.md", *MANUAL]
+WITH_CODE = [page for page in MANUAL if "```" in page.read_text("utf-8")]
 
 
 def found_in_pages(pattern):
@@ -77,7 +78,7 @@ def run_examples(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
 def test_the_commands_and_examples_of_a_page_run(page, examples_folder, monkeypatch):
     shutil.copytree(".", "../python")
     for line, piped in commands_in(page):

@@ -22,7 +22,8 @@ Copies. JPEG, PNG, GIF and animations keep their format, a document of several p
 and other images become JPEG, or PNG if they have transparency. A video becomes H.264 in MP4, with
 sound only if it is blurred. It keeps each frame's time and the first frame's size, made even. A
 second video track is NAME.mp4#track2 in results, and its copy is NAME-track2.mp4. A video's crops
-are LABEL/NAME.frames/FRAME-1.jpg. A label such as a/b gives the folder a%2Fb.
+are LABEL/NAME.frames/FRAME-1.jpg, or end in their track_id. A label such as a/b gives the folder
+a%2Fb.
 
 Names. Outputs keep their input's path below the folder that was given. If two would meet, all are
 named from the folder that they have in common; if only suffixes differ, 1.png gives 1.png.txt. A
