@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from lowrank_dpm.stages.refiner import crop_around
+from lowrank_dpm.stages.refiner import CROP
 
 DIRECTIONS = [
     (round(math.cos(angle), 4), round(math.sin(angle), 4))
@@ -185,7 +185,7 @@ def lowest_score(context, threshold):
 
 
 def refined_box(box, image, model, hog):
-    cells = hog(crop_around(image, np.array(box)), features=model.features).ravel()
+    cells = hog(CROP.around(image, np.array(box)), features=model.features).ravel()
     moved = []
     for side, (*weights, constant) in enumerate(model.box_refiner.tolist()):
         move = min(max(float(np.dot(weights, cells)) + constant, -0.3), 0.3)

@@ -1,11 +1,13 @@
-"""What follows the search and NMS. Each module here, apart from `base`, defines one stage."""
+"""What follows the search and NMS. Each module, apart from `base` and `crops`, is one stage."""
 
 from importlib import import_module
 from pkgutil import iter_modules
 
 from lowrank_dpm.stages.base import Stage
+from lowrank_dpm.stages.crops import CropStage
 
 for _module in iter_modules(__path__):
     import_module(f"{__name__}.{_module.name}")
 
-STAGES: list[type[Stage]] = sorted(Stage.__subclasses__(), key=lambda stage: stage.order)
+_DEFINED = {*Stage.__subclasses__(), *CropStage.__subclasses__()} - {CropStage}
+STAGES: list[type[Stage]] = sorted(_DEFINED, key=lambda stage: stage.order)

@@ -30,6 +30,8 @@ class Stage(ABC, Generic[Record]):
             of a model has its own record.
         least_gain: Training keeps the stage if it raises the held-out AP by more than so many
             times what chance could. It is higher for a stage that costs more time.
+        is_last: Whether it does the work of the later stages of one label, so that a model that
+            keeps it gets none of them.
         records: Those of the detector's models, by their index.
     """
 
@@ -39,6 +41,7 @@ class Stage(ABC, Generic[Record]):
     order: ClassVar[int]
     joins_labels: ClassVar[bool]
     least_gain: ClassVar[float]
+    is_last: ClassVar[bool] = False
 
     def __init__(self, models: Sequence["Model"], backend: "Backend") -> None:
         self.models, self.backend = models, backend
@@ -62,6 +65,11 @@ class Stage(ABC, Generic[Record]):
     @staticmethod
     def checked(record: Any) -> Record:
         """A record from a file or a caller, in its immutable form. Raises `InputError`."""
+        return record
+
+    @staticmethod
+    def rescaled(record: Record, gain: float) -> Record:
+        """The record for a model whose scores have so many times the height."""
         return record
 
     @classmethod

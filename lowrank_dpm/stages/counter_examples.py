@@ -13,7 +13,7 @@ import numpy as np
 from lowrank_dpm.boxes import Detections
 from lowrank_dpm.channels import CHANNELS, TEXTURE, Features
 from lowrank_dpm.stages.base import Stage
-from lowrank_dpm.stages.refiner import crop_around
+from lowrank_dpm.stages.refiner import CROP
 from lowrank_dpm.support.arrays import Array, to_host
 from lowrank_dpm.support.frozen import Frozen
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from lowrank_dpm.backend import Backend
     from lowrank_dpm.training.held_out.results import HeldOut
 
-_CELL_SIZE = 8
 _TAPER = np.array([0.4, 0.9, 1, 1, 0.9, 0.4], np.float32)
 """The weight of each row and column of cells. The outer ones show an object's neighbours."""
 _POOLING = (np.eye(5, 6) + np.eye(5, 6, 1)) / 2 * _TAPER
@@ -72,8 +71,10 @@ def looks_of(
     pixels: np.ndarray, boxes: np.ndarray, features: Features, backend: "Backend"
 ) -> np.ndarray:
     """A row for each box: blurred cells, and the logarithm of its diagonal."""
-    crops = (crop_around(pixels, box) for box in boxes.astype(float))
-    cells = np.array([to_host(backend.hog(crop, _CELL_SIZE, features)) for crop in crops], float)
+    crops = (CROP.around(pixels, box) for box in boxes.astype(float))
+    cells = np.array(
+        [to_host(backend.hog(crop, CROP.cell_size, features)) for crop in crops], float
+    )
     cells = cells.reshape(-1, len(_TAPER), len(_TAPER), CHANNELS)
     cells[..., TEXTURE] *= _COLOUR_WEIGHT
     pooled = np.einsum("ay,bx,nyxc->nabc", _POOLING, _POOLING, cells, optimize=True)

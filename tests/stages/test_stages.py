@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import lowrank_dpm as dpm
 from lowrank_dpm.channels import TEXTURE
 from lowrank_dpm.model import Features
-from lowrank_dpm.stages.refiner import crop_around
+from lowrank_dpm.stages.refiner import CROP
 from lowrank_dpm.stages.rivals import Rivals
 from lowrank_dpm.support.arrays import to_host
 from tests.engines import ORACLE
@@ -59,7 +59,7 @@ def test_a_kept_box_is_the_weighted_mean_of_the_like_boxes_that_it_dropped(cpu_b
 def test_the_middle_of_a_crop_is_the_middle_of_any_box(xs, ys):
     rows, columns = np.mgrid[:90, :700]
     ramps = np.dstack([columns / 3, rows * 2, 0 * rows]).astype(np.uint8)
-    crop = crop_around(ramps, np.float32([min(xs), min(ys), max(xs), max(ys)]).astype(float))
+    crop = CROP.around(ramps, np.float32([min(xs), min(ys), max(xs), max(ys)]).astype(float))
     assert crop.shape == (64, 64, 3)
     middle = crop[31:33, 31:33].mean(axis=(0, 1))[:2]
     np.testing.assert_allclose(middle, (np.mean(xs) / 3, np.mean(ys) * 2 - 1), atol=2)

@@ -10,6 +10,7 @@ import numpy as np
 from lowrank_dpm.datasets import Dataset, Sample
 from lowrank_dpm.engine import Search
 from lowrank_dpm.model import GreyWeights, Model, Rule
+from lowrank_dpm.stages.verifier import Verification
 from lowrank_dpm.support.checks import as_dict
 from lowrank_dpm.training.cascade.builder import CascadeBuilder, TracedPair
 from lowrank_dpm.training.cascade.check import (
@@ -105,6 +106,13 @@ def calibrate_model(
     chosen: CalibrationSettings,
     workers: Workers,
 ) -> Calibration:
+    if verifier := getattr(model, Verification.name):
+        # The cascades see the filters' scores, and must protect all that a verifier may raise.
+        lowest, own = verifier.lowest_score(model.operating_point), model.operating_point
+        bare = replace(model, operating_point=lowest, **{Verification.name: None})
+        done, speed_ups = calibrate_model(bare, basis, images, chosen, workers)
+        whole = replace(done, operating_point=own, **{Verification.name: verifier})
+        return Calibration(whole, speed_ups)
     floor, method = chosen.floor, chosen.method
     is_few = len(images.fitted) < _FEW_IMAGES
     sampled = replace(model, overlap=max(model.overlap, _OVERLAP_OF_FEW)) if is_few else model

@@ -11,8 +11,10 @@ import numpy as np
 from lowrank_dpm.backend import Backend
 from lowrank_dpm.boxes import MIN_OVERLAP
 from lowrank_dpm.datasets import Dataset, Sample
+from lowrank_dpm.detector import Detector
 from lowrank_dpm.evaluation import Curve, Outcome, match_detections
 from lowrank_dpm.model import Model
+from lowrank_dpm.training.cascade.quick import sped_up
 from lowrank_dpm.training.data.folds import deal
 from lowrank_dpm.training.svm.problem import TrainingProblem
 from lowrank_dpm.training.workers import Workers, crop_backend
@@ -76,6 +78,11 @@ class HeldOut:
     def __iter__(self) -> Iterator[tuple[Sample, ScoredBoxes]]:
         """Each image with the label's boxes, and the detections in it."""
         return ((self.data[image].only(self.label), own) for image, own in self.found.items())
+
+    def detector(self, searches: int, overlap: float) -> Detector:
+        """The model as it is, down to its floor, and made fast if so many searches repay that."""
+        fast = sped_up(self.model, self.data, searches, self.model.floor, self.workers)
+        return self.workers.detector(fast, threshold=fast.floor, overlap=overlap)
 
     def hits(self, image: int) -> tuple[np.ndarray, np.ndarray]:
         """Which of an image's detections count, and which found an object."""

@@ -57,6 +57,8 @@ def with_stages(labels: Sequence[HeldOut], stages: Sequence[type[Stage]]) -> Seq
             gain = sum(after.merit for _, after in fitted) - sum(each.merit for each in labels)
             if gain > stage.least_gain * math.hypot(*(each.chance for each in labels)):
                 labels = [after.with_fields(**{stage.name: record}) for record, after in fitted]
+                if stage.is_last:
+                    break
     return labels
 
 
@@ -128,7 +130,12 @@ def rescaled_scores(model: Model, gain: float) -> Model:
         )
         for each in model.components
     ]
-    return replace(model, components=tuple(components))
+    records = {
+        each.name: each.rescaled(own, gain)
+        for each in STAGES
+        if (own := getattr(model, each.name)) is not None
+    }
+    return replace(model, components=tuple(components), **records)
 
 
 def _figures(own: HeldOut, threshold: float) -> dict[str, Any]:
