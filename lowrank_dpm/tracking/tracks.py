@@ -21,7 +21,7 @@ _HIDDEN_SECONDS, _MISSED_SECONDS = 2.0, 0.3
 """How long a track waits for a detection: an object that should be in view, and any other."""
 _CLEARANCE, _LINGERING = 0.15, 0.5
 """A crossing counts once the centre is past the edge by this share of the box's shorter side.
-The next must wait until it has been further from the edge, so that who sways there counts once."""
+The next must wait until it has been further from the edge, so that swaying there counts once."""
 
 
 @dataclass
