@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from lowrank_dpm.boxes import Detections
+from lowrank_dpm.boxes import Detections, coverage
 from lowrank_dpm.tracking.motion import Motions
 from lowrank_dpm.tracking.places import ALL, Place
 
@@ -15,6 +15,8 @@ _MOST_SURPRISE = 11.0
 """A track takes no detection that is less likely than this, as `Motions.surprise` measures it."""
 _WEAK_PENALTY, _UNPROVED_PENALTY = 4.0, 2.0
 """Added to the surprise, so that strong detections and proved tracks are matched first."""
+_NESTED = 0.7
+"""Two boxes may be of one object if this share of either lies in the other."""
 _PROOF_FRAMES, _PROOF_SECONDS = 3, 0.19
 """A track is an object once it has had strong detections in so many frames, and for so long."""
 _HIDDEN_SECONDS, _MISSED_SECONDS = 2.0, 0.3
@@ -85,6 +87,7 @@ class Tracks:
 
         Only a strong detection starts a track, but a weak one may continue it (Zhang et al. 2022).
         """
+        is_strong = is_strong & ~_may_repeat_a_better(found)
         self._end_lost(shape)
         self._motions.advance(min(seconds, _HIDDEN_SECONDS))
         for track in self._tracks:
@@ -144,3 +147,10 @@ class Tracks:
         if track.identity and track.passages:
             self.counts.update((track.label, *passage) for passage in track.passages)
             track.passages.clear()
+
+
+def _may_repeat_a_better(found: Detections) -> np.ndarray:
+    """NMS keeps a large box around a better, smaller one, which must not become a second object."""
+    covered = coverage(found.boxes[:, None], found.boxes) > _NESTED
+    is_better = (found.scores > found.scores[:, None]) & (found.labels == found.labels[:, None])
+    return ((covered | covered.T) & is_better).any(axis=1)

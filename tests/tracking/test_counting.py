@@ -125,6 +125,12 @@ def test_weak_detections_continue_a_track_and_start_none():
     assert scene.play(walk(158, 500), walk(158 + 60j, 500 + 60j), score=-0.2) == [[1]] * 44
 
 
+def test_a_second_box_on_an_object_is_no_second_object_unless_its_label_differs():
+    paths, scores = (walk(100, 200), walk(104, 204)), np.array([1, 0.5])
+    assert Scene().play(*paths, score=scores)[-1] == [1]
+    assert Scene().play(*paths, score=scores, classes=np.array([0, 1]))[-1] == [1, 2]
+
+
 def test_flashes_are_no_objects_and_labels_do_not_mix():
     scene = Scene([UPRIGHT])
     assert not any(scene.play([*walk(290, 298), *away(1)] * 5))
