@@ -1,6 +1,7 @@
 """Ridge regression and logistic regression."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 def ridge(features: np.ndarray, targets: np.ndarray, penalty: float) -> np.ndarray:
@@ -17,17 +18,24 @@ def ridge(features: np.ndarray, targets: np.ndarray, penalty: float) -> np.ndarr
     return (features.T @ np.linalg.solve(products, targets)).astype(np.float32)
 
 
-def logistic_regression(columns: np.ndarray, hits: np.ndarray) -> np.ndarray:
-    """The weights of the first column and of the last, a constant, are nearly free."""
+def logistic_regression(
+    columns: np.ndarray, hits: np.ndarray, prior: tuple[ArrayLike, ArrayLike] | None = None
+) -> np.ndarray:
+    """The likeliest weights, given a `prior` of their means and standard deviations.
+
+    Without one, all are expected to be small but those of the first column and of the
+    last, a constant, which are nearly free.
+    """
     # Every detector imports this module, and SciPy would double the time that it takes to start.
     from scipy.optimize import minimize
     from scipy.special import expit
 
-    penalties = np.array([0.01, *[1] * (columns.shape[1] - 2), 0.01])
+    means, spreads = map(np.asarray, prior or (0, [10, *[1] * (columns.shape[1] - 2), 10]))
+    penalties = 1 / spreads**2
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        odds, pull = np.vecdot(columns, weights), penalties * weights
-        value = np.logaddexp(0, odds).sum() - odds[hits].sum() + weights @ pull / 2
+        odds, pull = np.vecdot(columns, weights), penalties * (weights - means)
+        value = np.logaddexp(0, odds).sum() - odds[hits].sum() + (weights - means) @ pull / 2
         return value, np.einsum("ni,n->i", columns, expit(odds) - hits) + pull
 
     return minimize(loss, np.zeros(len(penalties)), jac=True, method="BFGS").x
