@@ -37,7 +37,7 @@ class PreparedImage:
         if placements is not None:
             levels, shape = self.scan.part_levels[at.scales, None], self.model.part_shape
             cells = Cells(levels, placements[..., 0], placements[..., 1])
-        return self._on_host.patches(cells, shape) + PADDING_CELL
+        return self.cells.patches(cells, shape) + PADDING_CELL
 
     def trace(self, component: int, at: Hypotheses) -> Trace:
         """What each stage of the model's cascade adds to the scores of these hypotheses."""
@@ -47,5 +47,6 @@ class PreparedImage:
         return self._engine.tracers[self._index].trace(self._pyramid, self.scan, component, at)
 
     @cached_property
-    def _on_host(self) -> Maps:
+    def cells(self) -> Maps:
+        """Every level on the host, less `PADDING_CELL`."""
         return self._pyramid.on_host()

@@ -24,9 +24,12 @@ def crop_backend() -> Backend:
     return get_backend("numpy")
 
 
-def cpu_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a loop that allocates nothing, and keep it for later runs. Sums may be reordered."""
-    return cast(Any, crop_backend()).kernel(function, fastmath={"reassoc", "contract"})
+def cpu_kernel(function: Callable[..., Any], reorders: bool = True) -> Callable[..., Any]:
+    """Compile a loop that allocates nothing, and keep it for later runs.
+
+    Unless it `reorders` its arithmetic for speed, it rounds as NumPy would.
+    """
+    return cast(Any, crop_backend()).kernel(function, fastmath=reorders and {"reassoc", "contract"})
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from lowrank_dpm.training.svm.examples import (
     BYTE_SCALE,
     KEY_WIDTH,
     Weights,
+    as_bytes,
     make_examples,
     no_examples,
     weights_of,
@@ -22,7 +23,7 @@ def two_classes(seed, count, features, geometry=3, apart=0.1):
     signs = np.where(np.arange(count) % 3, -1.0, 1.0)
     cells = rng.uniform(0.3, 0.7, (count, features)) + apart * signs[:, None] * rng.random(features)
     keys = np.arange(count)[:, None] * np.ones(KEY_WIDTH)
-    examples = make_examples(cells, rng.normal(0, 1, (count, geometry)), keys, 1)
+    examples = make_examples(as_bytes(cells), rng.normal(0, 1, (count, geometry)), keys, 1)
     return examples._replace(costs=signs * rng.uniform(0.5, 2, count))
 
 

@@ -44,7 +44,10 @@ class TracedPair(NamedTuple):
 
 
 class CascadeBuilder:
-    """Samples what the exact search finds in the images. Any roots can then be traced on that."""
+    """Samples what the exact search finds in the images. Any roots can then be traced on that.
+
+    Without `for_roots` it is faster, and can only truncate roots.
+    """
 
     def __init__(
         self,
@@ -54,6 +57,7 @@ class CascadeBuilder:
         floor: float,
         seed: int,
         workers: Workers,
+        for_roots: bool = True,
     ) -> None:
         self.model, self.images, self.floor, self._workers = model, images, floor, workers
         self._basis, self._backend = basis, get_backend(workers.backend)
@@ -78,7 +82,7 @@ class CascadeBuilder:
         for pair, terms in zip(pairs, background, strict=True):
             levels[list(pair)] = _level_of_interest(terms[:, 1].sum(axis=1), floor)
 
-        sampler = Sampler(engine, pairs, levels, len(images), seed)
+        sampler = Sampler(engine, pairs, levels, len(images), seed, for_roots)
         samples = workers.gather("Searching exactly", Sampler.sample, sampler, numbered)
         self._peaks = _best_peaks(samples, pairs, floor)
         self._pooled = [

@@ -116,9 +116,10 @@ def calibrate_model(
     floor, method = chosen.floor, chosen.method
     is_few = len(images.fitted) < _FEW_IMAGES
     sampled = replace(model, overlap=max(model.overlap, _OVERLAP_OF_FEW)) if is_few else model
-    builder = CascadeBuilder(sampled, basis, images.fitted, floor, chosen.seed, workers)
-    rank, is_asked = chosen.rank or DEFAULT_RANK, chosen.rank or chosen.mu is not None
-    if is_asked or not is_few:
+    rank = chosen.rank or DEFAULT_RANK
+    learns = not is_few or chosen.rank is not None or chosen.mu is not None
+    builder = CascadeBuilder(sampled, basis, images.fitted, floor, chosen.seed, workers, learns)
+    if learns:
         pairs = builder.trace(builder.learn_roots(rank, chosen.mu))
     else:
         pairs = builder.trace(builder.truncated_roots(rank))
@@ -162,7 +163,7 @@ def with_quick_cascade(
     model: Model, basis: np.ndarray, images: Sequence[Sample], floor: float, workers: Workers
 ) -> Model:
     """The papers' cascades, with no root learned and no check: good enough to mine negatives."""
-    builder = CascadeBuilder(model, basis, images, floor, 0, workers)
+    builder = CascadeBuilder(model, basis, images, floor, 0, workers, for_roots=False)
     pairs = builder.trace(builder.truncated_roots(DEFAULT_RANK))
     settings = settings_for(builder, pairs, METHODS[0], DEFAULT_TAU, DEFAULT_K)
     return with_thresholds(builder, pairs, settings._replace(trusted=AMPLE_TRUST), 0)

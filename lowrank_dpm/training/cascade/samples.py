@@ -71,6 +71,7 @@ class Sampler:
         engine: The model with a cascade that prunes nothing, for the exact search.
         levels: Each component's lowest score of interest.
         images: How many will come.
+        for_roots: Whether to cut the windows that roots are learned from.
     """
 
     engine: Engine
@@ -78,6 +79,7 @@ class Sampler:
     levels: np.ndarray
     images: int
     seed: int
+    for_roots: bool
 
     def sample(self, numbered: tuple[int, Sample]) -> ImageSamples:
         pixels, objects = read_shrunk(numbered[1], self.engine.models[0])
@@ -113,7 +115,9 @@ class Sampler:
         matched = overlaps >= MIN_OVERLAP
         labelled[best[matched][np.unique(nearest[matched], return_index=True)[1]]] = True
         wanted = min(-(-_POSITIVES // self.images), _MOST_POSITIVES_PER_IMAGE)
-        others = rng.permutation(np.setdiff1d(np.arange(len(boxes)), best))[:wanted]
+        others = rng.permutation(np.setdiff1d(np.arange(len(boxes)), best))
+        others = others[: wanted * self.for_roots]
+        random_windows = -(-_NEGATIVES // (self.images * len(pair))) * self.for_roots
 
         def of_component(rows: np.ndarray, index: int) -> tuple[np.ndarray, Hypotheses]:
             rows = rows[found.components[rows] == index]
@@ -126,7 +130,7 @@ class Sampler:
             rows, at_peaks = of_component(best, index)
             seeds = _seeds_of(rows, found, boxes, is_coarse, scan)
             peaks[index] = Peaks(at_peaks, found.scores[rows], labelled[rows], seeds)
-            negatives = at_random(scan, index, -(-_NEGATIVES // (self.images * len(pair))), rng)
+            negatives = at_random(scan, index, random_windows, rng)
             windows = make_boxes.windows(scan.steps[negatives.scales], *negatives[1:], index)
             negatives = negatives.where(best_overlaps(windows, taken)[1] < _CLEAR_OVERLAP)
             positive_rows, positives = of_component(others, index)

@@ -146,21 +146,24 @@ def low_quantile(values: np.ndarray, share: float, trusted: int) -> float:
     if len(values) < FEWEST_SAMPLES // 2:
         return -math.inf
     smallest_seen = 1 / (min(len(values), trusted) + 1)
-    seen = np.quantile(values, max(share, smallest_seen), method="weibull")
-    tail = np.sort(values)[: max(len(values) // 10, FEWEST_SAMPLES // 2)]
+    # This runs thousands of times on a few values, where `np.quantile` is ten times as slow.
+    values, rank = np.sort(values), max(share, smallest_seen) * (len(values) + 1) - 1
+    seen = np.interp(rank, np.arange(len(values)), values)
+    tail = values[: max(len(values) // 10, FEWEST_SAMPLES // 2)]
     return float(seen - (tail[-1] - tail.mean()) * math.log(max(smallest_seen / share, 1)))
 
 
-def _moved(values: np.ndarray, scores: np.ndarray, target: float, trusted: int) -> np.ndarray:
-    """What statistics (n, hypotheses) would be at a final score of `target`.
+def _moved(values: np.ndarray, scores: np.ndarray, moves: np.ndarray, trusted: int) -> np.ndarray:
+    """What statistics (n, hypotheses) would be after each row of (targets, n) moves of the scores.
 
     The slope is that of each detection's first hypothesis, at the safer end of its doubt.
     """
-    (variance, covariance), (_, spread) = np.cov(scores, values[:, 0])
+    centred = np.array([scores, values[:, 0]])
+    centred -= centred.mean(axis=1, keepdims=True)
+    (variance, covariance), (_, spread) = centred @ centred.T
     slope = covariance / variance
     doubt = 2 * math.sqrt(max(spread / variance - slope**2, 0) / min(len(scores), trusted))
-    moves = np.minimum(target - scores, _LONGEST_MOVE)
-    return values + (moves * np.clip(slope - doubt * np.sign(moves), 0, 1))[:, None]
+    return values + (moves * np.clip(slope - doubt * np.sign(moves), 0, 1))[..., None]
 
 
 def by_budget(
@@ -183,11 +186,11 @@ def by_budget(
     budget_share = settings.budget_share * min(settings.trusted / AMPLE_TRUST, 1)
     confident = scores > settings.protected + np.where(labelled, 0, PROTECTED_MARGIN / 2)
     score_rules = [rule for rule in Rule if rule not in _DISPLACING_RULES]
-    alive = np.array([is_there, is_there])
+    alive, of_scores = np.array([is_there, is_there]), shares[:, score_rules].sum()
+    moves = np.minimum([settings.weak - scores, settings.protected - scores], _LONGEST_MOVE)
     for stage, rule in np.argwhere(shares):
         values = statistics[..., stage, rule].astype(float)
-        targets = settings.weak, settings.protected
-        moved = np.array([_moved(values, scores, each, settings.trusted) for each in targets])
+        moved = _moved(values, scores, moves, settings.trusted)
         weak, protected = (
             best[best > -np.inf] for best in np.where(alive, moved, -np.inf).max(axis=2)
         )
@@ -195,16 +198,14 @@ def by_budget(
             share = budget_share * budget.displaced * shares[stage, rule] / shares[:, rule].sum()
             threshold = low_quantile(weak, share, settings.trusted)
         else:
-            share = budget_share * shares[stage, rule] / shares[:, score_rules].sum()
+            share = budget_share * shares[stage, rule] / of_scores
             threshold = min(
                 low_quantile(weak, share * budget.weak, settings.trusted),
                 low_quantile(protected, share * budget.protected, settings.trusted),
             )
             if confident.any():  # Real objects may not follow the line that weak detections draw.
-                real = np.nanmax(values[confident], axis=1)
-                threshold = min(
-                    threshold, np.quantile(real, share * budget.protected, method="lower")
-                )
+                real = np.sort(np.fmax.reduce(values[confident], axis=1))
+                threshold = min(threshold, real[int((len(real) - 1) * share * budget.protected)])
         thresholds[stage, rule] = threshold
         alive &= moved >= threshold
     return thresholds - _ROUNDING

@@ -65,16 +65,15 @@ def _offset_of(weights: np.ndarray, features: Features) -> float:
     return -float(weights.reshape(-1, CHANNELS).sum(axis=0, dtype=float) @ features.lowest)
 
 
+def as_bytes(cells: np.ndarray) -> np.ndarray:
+    """`Examples.cells`, from features (n, ..., channels) less `Features.lowest`."""
+    return (cells * BYTE_SCALE + 0.5).astype(np.uint8).reshape(len(cells), -1)
+
+
 def make_examples(cells: np.ndarray, geometry: np.ndarray, keys: np.ndarray, sign: int) -> Examples:
-    """Examples of unit cost, from features (n, cells, channels) less `Features.lowest`."""
-    count = len(cells)
-    quantized = (
-        (cells * BYTE_SCALE + 0.5).astype(np.uint8).reshape(count, math.prod(cells.shape[1:]))
-    )
-    costs = np.full(count, sign, float)
-    return Examples(
-        quantized, geometry.astype(np.float32), keys.astype(np.int32), costs, np.zeros(count)
-    )
+    """Examples of unit cost."""
+    costs, duals = np.full(len(cells), sign, float), np.zeros(len(cells))
+    return Examples(cells, geometry.astype(np.float32), keys.astype(np.int32), costs, duals)
 
 
 def positive_keys(images: np.ndarray) -> np.ndarray:
@@ -83,7 +82,7 @@ def positive_keys(images: np.ndarray) -> np.ndarray:
 
 
 def no_examples(component: Component) -> Examples:
-    cells = np.empty((0, (component.root.size + component.parts.size) // CHANNELS, CHANNELS))
+    cells = np.empty((0, component.root.size + component.parts.size), np.uint8)
     geometry = np.empty((0, component.deformations.size + 1))
     return make_examples(cells, geometry, np.empty((0, KEY_WIDTH)), 1)
 

@@ -9,7 +9,7 @@ from lowrank_dpm.training.data.appearance import cluster
 from lowrank_dpm.training.data.copies import Copies, plain_copies, tilted_copies
 from lowrank_dpm.training.data.crops import stretched
 from lowrank_dpm.training.data.layout import CELL_SIZE, Window
-from lowrank_dpm.training.svm.examples import Examples, make_examples, positive_keys
+from lowrank_dpm.training.svm.examples import Examples, as_bytes, make_examples, positive_keys
 from lowrank_dpm.training.svm.problem import TrainingProblem
 from lowrank_dpm.training.workers import Workers, crop_backend
 
@@ -60,7 +60,7 @@ def first_positives(
             groups[copies.objects] = clusters
         cells, geometry = views[np.arange(len(views)), sides], np.zeros((len(views), 1))
         keys = positive_keys(copies.images)
-        examples = make_examples(cells - problem.features.lowest, geometry, keys, 1)
+        examples = make_examples(as_bytes(cells - problem.features.lowest), geometry, keys, 1)
         positives += [examples.where(clusters == each) for each in range(clusters.max() + 1)]
     if not has_edges:
         raise InputError("the images are flat in and around every box: there is nothing to learn")
