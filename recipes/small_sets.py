@@ -25,27 +25,21 @@ _DLIB_COST = 5
 """That of dlib's own example."""
 
 
-def measure_ours(train: dpm.Dataset, test: dpm.Dataset, seed: int, save_to: Path | None) -> None:
+def measure_ours(
+    train: dpm.Dataset, test: dpm.Dataset, seed: int, search: str, save_to: Path | None
+) -> None:
     start = time.process_time()
     models = dpm.train_many(train, seed=seed, threads=1)
     seconds = (time.process_time() - start) / len(models)
     if save_to is not None:
         models.save(save_to)
-    default, exact = (
-        dpm.evaluate(dpm.Detector(models, search=search, threads=1), test, metric="all-point")
-        for search in ("auto", "exact")
-    )
+    report = dpm.evaluate(dpm.Detector(models, search=search, threads=1), test, metric="all-point")
     rows = {
-        label: (
-            ap,
-            exact.ap[label],
-            *default.operating_points[label][1:4],
-            default.operating_points[label].best_f1,
-        )
-        for label, ap in default.ap.items()
+        label: (report.ap[label], *point[1:4], point.best_f1)
+        for label, point in report.operating_points.items()
     }
     rows["mean"] = tuple(map(fmean, zip(*rows.values(), strict=True)))
-    print(f"{'':14}    AP exact prec.recall    F1  best; {seconds:.1f} CPU seconds a label")
+    print(f"{'':14}    AP prec.recall    F1  best; {seconds:.1f} CPU seconds a label")
     for label, row in rows.items():
         print(f"{label:14}" + "".join(f"{100 * share:6.1f}" for share in row), flush=True)
 
@@ -102,6 +96,7 @@ def main() -> None:
     parser.add_argument("--save", type=Path, help="a folder for our models")
     parser.add_argument("--images", type=int, help="train on so many images, chosen by the seed")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--search", default="auto", help="the search that is measured")
     arguments = parser.parse_args()
     for folder in arguments.folders:
         print(folder.name)
@@ -112,7 +107,7 @@ def main() -> None:
             measure_dlib(train, test)
         else:
             file = arguments.save and arguments.save / f"{folder.name}.npz"
-            measure_ours(train, test, arguments.seed, file)
+            measure_ours(train, test, arguments.seed, arguments.search, file)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ from lowrank_dpm.training.workers import Workers
 
 MOST_LABELS = 100
 """So many always fit in a model file, whatever the settings."""
-_TO_CALIBRATE = 6, 16
+_TO_CALIBRATE = 8, 16
 """Half of a small set is calibrated on, within these limits."""
 
 logger = logging.getLogger("lowrank_dpm")

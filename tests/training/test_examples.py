@@ -256,3 +256,15 @@ def test_a_crop_of_a_turned_image_shows_the_right_places(turns, zoom):
     planes = np.rot90(image, turns).transpose(2, 0, 1) * np.reshape((1, 1, 0.5), (3, 1, 1))
     expected = np.dstack([ndimage.map_coordinates(each, at, order=1) for each in planes])
     np.testing.assert_allclose(crop[1:-1, 1:-1], expected[1:-1, 1:-1], atol=1.6)
+
+
+@given(angle=st.integers(-30, 30).filter(bool), turns=st.integers(0, 3))
+@settings(max_examples=20)
+def test_a_rotated_visit_keeps_each_box_on_its_object(angle, turns):
+    rows, columns = np.indices((160, 200)) + 0.5
+    ellipse = np.hypot((columns - 120) / 30, (rows - 65) / 12) < 1
+    pixels = np.repeat(255 * ellipse[..., None], 3, axis=2).astype(np.uint8)
+    rotated, sample = mining._turned(Sample.of(pixels, "one", [(90, 53, 150, 77)]), turns, angle)
+    y, x = np.nonzero(rotated[..., 0] > 127)
+    edges = x.min(), y.min(), x.max() + 1, y.max() + 1
+    np.testing.assert_allclose(sample.boxes[0], edges, atol=1)

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageDraw
 
 from lowrank_dpm.images import MAX_PIXELS
 from lowrank_dpm.model import Features
-from lowrank_dpm.training.data.appearance import cluster
+from lowrank_dpm.training.data.appearance import cluster, range_of_angles
 from lowrank_dpm.training.data.copies import all_copies
 from lowrank_dpm.training.data.layout import (
     choose_enlargement,
@@ -79,10 +80,40 @@ def test_clustering_finds_the_kinds_and_turns_each_to_face_one_way():
 @given(most=st.integers(1, 60), mirror=st.booleans(), tilt=st.sampled_from([0, 30]))
 def test_a_sample_of_copies_repeats_no_object_before_it_has_them_all(most, mirror, tilt):
     settings, rng = TrainingSettings(None, 8, None, mirror, tilt, 0, 512), np.random.default_rng(0)
-    copies = all_copies(objects_of([(60, 60)] * 9), np.zeros(9, int), settings, rng)
+    copies = all_copies(objects_of([(60, 60)] * 9), np.zeros(9, int), settings, 0, rng)
     assert copies.mirrored.any() == mirror
     counts = np.bincount(copies.sample(most, rng).objects, minlength=9)
     assert counts.sum() == min(most, len(copies.objects)) and np.ptp(counts) <= 1
+
+
+def bar(angle):
+    image = Image.new("RGB", (64, 64))
+    ImageDraw.Draw(image).rectangle((12, 22, 51, 41), "white")
+    return np.asarray(image.rotate(angle, Image.Resampling.BICUBIC))
+
+
+@pytest.mark.parametrize(("usual", "spread"), [(0, 0), (30, 0), (0, 12), (20, 25), (0, 45)])
+def test_the_range_of_angles_is_measured_up_to_quarter_turns(usual, spread):
+    angles = usual + np.linspace(-spread, spread, 40) + 90 * np.arange(40)
+    assert range_of_angles(np.array(list(map(bar, angles)))) == pytest.approx(spread, abs=3)
+
+
+def test_flat_objects_may_lie_at_any_angle():
+    assert range_of_angles(np.zeros((3, 64, 64, 3), np.uint8)) == 45
+
+
+@pytest.mark.parametrize("count", [5, 200])
+def test_copies_between_the_quarter_turns_get_the_box_of_the_rotated_object(count):
+    settings, rng = TrainingSettings(None, 8, None, True, 0, 0, 512), np.random.default_rng(0)
+    objects = objects_of([(120, 40)] * count).turned(range(4))
+    copies = all_copies(objects, np.zeros(4 * count, int), settings, 40, rng)
+    assert 35 < np.abs(copies.angles).max() <= 40
+    copies = copies.where((copies.turns == 0) & (copies.angles != 0))
+    outline = 60 * np.cos(around := np.linspace(0, 2 * np.pi, 720)) + 20j * np.sin(around)
+    points = 60 + 20j + np.outer(np.exp(1j * np.radians(copies.angles)), outline)
+    edges = [extreme(x, axis=1) for extreme in (np.min, np.max) for x in (points.real, points.imag)]
+    np.testing.assert_allclose(copies.boxes, np.transpose(edges), atol=0.01)
+    assert (copies.groups == -1).all()
 
 
 @pytest.mark.parametrize("images", [1, 300, 5011, 12_000])

@@ -1,9 +1,12 @@
-"""Sorting objects by their looks: which way each faces, and which look alike.
+"""Sorting objects by their looks: which way each faces, which look alike, and how they lie.
 
 Products go through `einsum`, whose sums, unlike those of BLAS, do not depend on a thread count.
 """
 
+import math
+
 import numpy as np
+from scipy import ndimage
 
 from lowrank_dpm.model import Features
 from lowrank_dpm.training.data.layout import equal_groups
@@ -48,6 +51,23 @@ def cluster(views: np.ndarray, count: int, features: Features) -> tuple[np.ndarr
             break
         groups, chosen = moved
     return groups, chosen
+
+
+def range_of_angles(crops: np.ndarray) -> float:
+    """How many degrees objects lie to either side of their usual angle, up to quarter turns.
+
+    Four times the direction of an edge is the same for all sides of a rectangle, so its mean in a
+    crop gives an object's angle. The result is half the width of the even distribution that has
+    the circular variance of those: near 0 for chips on a board, and 45 for round things.
+
+    Args:
+        crops: (objects, rows, columns, 3) pixels.
+    """
+    shades = ndimage.gaussian_filter(crops.mean(axis=3), (0, 1, 1))
+    down, across = np.gradient(shades, axis=(1, 2))
+    edges = (np.hypot(down, across) * np.exp(4j * np.arctan2(down, across))).sum(axis=(1, 2))
+    agreement = np.clip(abs(edges.sum()) / max(np.abs(edges).sum(), 1e-9), 1e-9, 1)
+    return min(math.degrees(math.sqrt(-6 * math.log(agreement)) / 4), 45)
 
 
 def _along_main_axis(points: np.ndarray) -> np.ndarray:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lowrank_dpm.datasets import Dataset, Sample
+from lowrank_dpm.training.data.crops import rotated_boxes
 from lowrank_dpm.training.data.objects import Objects
 from lowrank_dpm.training.settings import TrainingSettings
 
 _ENOUGH_COPIES = 900
-"""Jittered copies are added until there are so many."""
+"""Jittered copies are added until there are so many, for each turn."""
 _MOST_JITTERED = 8
 _WOBBLE = 10.0
 """The most degrees by which a square object's jittered copy is rotated."""
@@ -29,7 +30,7 @@ class Copies(NamedTuple):
         images: That object's image.
         turns: That image's quarter turns.
         boxes: Its box after them. Rotation leaves it as it is.
-        groups: The component that the copy starts in.
+        groups: The component that the copy starts in, or -1 for any.
         angles: In degrees, clockwise.
         mirrored: Booleans.
         stretches: (n, 2) factors on the width and the height.
@@ -81,9 +82,16 @@ def tilted_copies(objects: Objects, group: int, lean: np.ndarray | float) -> Cop
 
 
 def all_copies(
-    objects: Objects, groups: np.ndarray, settings: TrainingSettings, rng: np.random.Generator
+    objects: Objects,
+    groups: np.ndarray,
+    settings: TrainingSettings,
+    swing: float,
+    rng: np.random.Generator,
 ) -> Copies:
-    """What is trained on. Tilted copies form one more group, or two without mirroring."""
+    """What is trained on. Tilted copies form one more group, or two without mirroring.
+
+    Objects that lie up to `swing` degrees off the quarter turns get copies at all those angles.
+    """
     plain, count = plain_copies(objects, groups), len(groups)
     other = plain._replace(mirrored=np.full(count, settings.mirror))
     sets = [plain]
@@ -93,12 +101,21 @@ def all_copies(
         for group, side in enumerate(settings.tilt_sides, groups.max() + 1):
             lean = side * settings.tilt * (1 + rng.uniform(-_TILT_SPREAD, _TILT_SPREAD, count))
             sets.append(tilted_copies(objects, group, lean))
-    jittered = min(_ENOUGH_COPIES // count - 1, _MOST_JITTERED)
+    jittered = min(_ENOUGH_COPIES // np.count_nonzero(objects.turns == 0) - 1, _MOST_JITTERED)
     wobbles = _WOBBLE * objects.sides.min(axis=1) / objects.sides.max(axis=1)
-    sets += [_jittered(plain if k % 2 else other, wobbles, rng) for k in range(jittered)]
+    for each in (plain if k % 2 else other for k in range(jittered)):
+        copies = _jittered(each, np.maximum(wobbles, swing), rng)
+        sets.append(_boxed_anew(copies) if swing else copies)
     if len(sets) == 1 and settings.mirror and not objects.turns.any():
         sets.append(other)
     return Copies(*map(np.concatenate, zip(*sets, strict=True)))
+
+
+def _boxed_anew(copies: Copies) -> Copies:
+    """A wide rotation changes a box's shape, and so the component that suits it."""
+    centres = (copies.boxes[:, :2] + copies.boxes[:, 2:]) / 2
+    boxes = rotated_boxes(copies.boxes, copies.angles, centres)
+    return copies._replace(boxes=boxes, groups=np.full_like(copies.groups, -1))
 
 
 def _jittered(copies: Copies, wobbles: np.ndarray, rng: np.random.Generator) -> Copies:

@@ -50,6 +50,18 @@ def cut_out(
     return _warped(pixels, turns, box, inner, size, angle, mirror, gains), inner
 
 
+def rotated_boxes(boxes: np.ndarray, angles: np.ndarray | float, about: np.ndarray) -> np.ndarray:
+    """The boxes (n, 4) of the ellipses in these boxes, after a clockwise rotation in degrees.
+
+    The box around a rotated box would be too large for anything but an upright rectangle.
+    """
+    (low, high), radians = np.hsplit(boxes, 2), np.radians(angles).reshape(-1, 1)
+    cos, sin, arms, halves = np.cos(radians), np.sin(radians), (low + high) / 2 - about, high - low
+    centres = about + arms * cos + arms[:, ::-1] * sin * (-1, 1)
+    halves = np.hypot(halves * cos, halves[:, ::-1] * sin) / 2
+    return np.hstack([centres - halves, centres + halves])
+
+
 def stretched(
     pixels: np.ndarray, box: np.ndarray, angle: float, window: Window, turns: int = 0
 ) -> np.ndarray:

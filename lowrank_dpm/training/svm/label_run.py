@@ -1,6 +1,7 @@
 """One label's side of the latent SVM's loop. `rounds` takes several through the images together."""
 
 import logging
+import math
 from collections import defaultdict
 
 import numpy as np
@@ -35,6 +36,11 @@ _MOST_FRESH = 6000
 """So many new negatives show that the weights are out of date, and are solved for at once."""
 _TURNS = (0, 1, 0, 2, 0, 3)
 """Few images soon run out of negatives. Turned on their sides or heads, they have new ones."""
+_ANGLE = 30
+"""Half of their visits are rotated by up to so many degrees. A camera's noise lies along the rows
+and columns, and would otherwise tell all the negatives from the rotated positives."""
+_MOST_ROTATED = 4_000_000
+"""Pixels. A larger image would take longer to rotate than to mine."""
 _FADED = 0.1
 """A component that wins less than this much of an equal share of the objects is dropped."""
 
@@ -92,7 +98,7 @@ class LabelRun:
     def _copies(self) -> Copies:
         """Each round jitters the objects anew."""
         problem, rng = self.problem, self.problem.random(1, self.state.rounds)
-        return all_copies(problem.objects, self.state.groups, problem.settings, rng)
+        return all_copies(problem.objects, self.state.groups, problem.settings, problem.swing, rng)
 
     def copy_count(self, this: Round) -> int:
         objects, is_large = self.problem.object_count, len(self._data) >= MANY_IMAGES
@@ -144,7 +150,11 @@ class LabelRun:
         lap, place = divmod(number, len(self._order))
         image, seed = int(self._order[place]), (self.problem.settings.seed, number)
         turns = _TURNS[(lap // PHASES + place) % len(_TURNS)] if lap >= PHASES else 0
-        return Visit(self.problem.seen(image, lap), image, (lap + place) % PHASES, turns, seed)
+        sample, angle = self.problem.seen(image, lap), 0
+        is_small = len(self._order) < MANY_IMAGES and math.prod(sample.image_size) <= _MOST_ROTATED
+        if is_small and (lap + place) % 2:
+            angle = int(self.problem.random(6, number).integers(-_ANGLE, _ANGLE))
+        return Visit(sample, image, (lap + place) % PHASES, turns, seed, angle)
 
     def mining_model(self, visits: int, workers: Workers) -> Model:
         """The model of the last solution, made fast if so many visits are to come."""
@@ -167,7 +177,8 @@ class LabelRun:
             learners[index].add_negatives(self._waiting.pop(index))
         self._fresh, self._mining_model = 0, None
         self._ensure_negatives(self.negatives_per_image(images))
-        scores = optimise(learners, self.problem.c, this.stiffness, this.tolerance, threads)
+        c = self.problem.c
+        scores = optimise(learners, c, this.stiffness, this.tolerance, threads, this.balancings)
         positives = sum(int(learner.examples.positive.sum()) for learner in learners)
         room = max((self._capacity - positives - self._most_fresh) // len(learners), 1)
         for learner, own_scores in zip(learners, scores, strict=True):

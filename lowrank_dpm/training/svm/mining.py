@@ -12,6 +12,7 @@ from lowrank_dpm.boxes import best_overlaps, clip, turned_boxes
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.engine import Candidates, PreparedImage
 from lowrank_dpm.evaluation.matching import in_regions
+from lowrank_dpm.training.data.crops import cut_out, rotated_boxes
 from lowrank_dpm.training.svm.components import STEPS_PER_OCTAVE
 from lowrank_dpm.training.svm.mixture_search import ByComponent, MixtureSearch
 from lowrank_dpm.training.workers import crop_backend
@@ -49,13 +50,17 @@ class Quota(NamedTuple):
 
 
 class Visit(NamedTuple):
-    """One search of an image, after `turns` quarter turns. `seed` differs between visits."""
+    """One search of an image, after `turns` quarter turns and `angle` degrees more.
+
+    `seed` differs between visits.
+    """
 
     sample: Sample
     image: int
     phase: int
     turns: int
     seed: tuple[int, int]
+    angle: int = 0
 
 
 class _Tile(NamedTuple):
@@ -68,7 +73,7 @@ class _Tile(NamedTuple):
 
 def hard_negatives(quotas: Sequence[Quota], visit: Visit) -> list[ByComponent]:
     """For each model of one engine. They share the decoding and the pyramids."""
-    pixels, sample = _turned(visit.sample, visit.turns)
+    pixels, sample = _turned(visit.sample, visit.turns, visit.angle)
     shape, batches = (pixels.shape[0], pixels.shape[1]), [ByComponent() for _ in quotas]
     every = [quota.search.scanner.steps(shape) for quota in quotas]
     is_whole = visit.seed[1] % _WHOLE_EVERY == 0
@@ -105,15 +110,20 @@ def _in_tile(quota: Quota, visit: Visit, tile: _Tile, image: PreparedImage) -> B
     annotated, _ = clip(own.boxes - (tile.left, tile.top) * 2, image.shape)
     usable = np.flatnonzero(inside & _is_background(clipped, annotated, own, quota.overlap))
     found = found.where(usable[_varied(search, found.where(usable), quota.most)])
-    place = np.tile((visit.image, visit.turns, tile.top, tile.left), (len(found.scores), 1))
+    degrees = 90 * visit.turns - visit.angle
+    place = np.tile((visit.image, degrees, tile.top, tile.left), (len(found.scores), 1))
     keys = np.column_stack([place, *found[:3], found.components % search.sides])
     return search.examples(image, found, keys, -1)
 
 
-def _turned(sample: Sample, turns: int) -> tuple[np.ndarray, Sample]:
+def _turned(sample: Sample, turns: int, angle: int) -> tuple[np.ndarray, Sample]:
     pixels, boxes = sample.read(), sample.boxes
     for _ in range(turns):
         pixels, boxes = np.rot90(pixels), turned_boxes(boxes, pixels.shape[1])
+    if angle:
+        whole = np.array([0.0, 0, *pixels.shape[1::-1]])
+        pixels, _ = cut_out(pixels, whole, np.zeros(2), angle=angle)
+        boxes = rotated_boxes(boxes, angle, whole[2:] / 2)
     return pixels, replace(sample, boxes=boxes)
 
 

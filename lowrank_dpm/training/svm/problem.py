@@ -9,6 +9,9 @@ import numpy as np
 
 from lowrank_dpm.datasets import Sample
 from lowrank_dpm.model import Features, Model
+from lowrank_dpm.training.data.appearance import range_of_angles
+from lowrank_dpm.training.data.copies import plain_copies
+from lowrank_dpm.training.data.crops import stretched
 from lowrank_dpm.training.data.grey import GreySample, in_grey
 from lowrank_dpm.training.data.layout import (
     CELL_SIZE,
@@ -28,6 +31,8 @@ from lowrank_dpm.training.svm.mixture_search import MixtureSearch, mixture_searc
 from lowrank_dpm.training.workers import crop_backend
 
 _COST_PER_TURN = 0.6
+_ANGLES, _ANGLE_WINDOW = 60, (6, 6)
+"""The objects' angles are measured on so many, at this size."""
 _HANDFUL = 4
 """The thresholds that suit so few images assume the plain cost, which fits all their objects."""
 _SMALL_SHARE, _SMALLER_STILL = 0.1, 1.3
@@ -75,6 +80,21 @@ class TrainingProblem:
     def turns(self) -> list[int]:
         """The numbers of quarter turns after which the objects are learned."""
         return np.unique(self.objects.turns).tolist()
+
+    @cached_property
+    def swing(self) -> float:
+        """The most degrees by which copies are rotated to fill the angles between quarter turns."""
+        if len(self.turns) < 4:
+            return 0
+        own = self.training_set
+        copies = plain_copies(own.objects, own.objects.numbers).sample(_ANGLES, self.random(5))
+        crops = (
+            stretched(pixels, box, 0, _ANGLE_WINDOW)
+            for sample, in_image in copies.by_image(own.data)
+            for pixels in [sample.read()]
+            for box in in_image.boxes
+        )
+        return range_of_angles(np.array(list(crops)))
 
     @property
     def is_hard(self) -> bool:

@@ -26,6 +26,7 @@ class Round(NamedTuple):
             parts learn what to look for before they are free to wander.
         tolerance: The solver's.
         adds: Whether the last round's positives stay beside the new ones.
+        balancings: The most times that a batch is solved, to even out the components' norms.
     """
 
     positives: int
@@ -35,12 +36,13 @@ class Round(NamedTuple):
     stiffness: float = 0.0
     tolerance: float = 0.03
     adds: bool = False
+    balancings: int = 3
 
 
 _QUICK = (
     Round(0, (6, 15)),
-    *[Round(200, (15, 25), own_group=True)] * 2,
-    Round(300, (20, 40)),
+    Round(200, (15, 25), own_group=True),
+    Round(250, (20, 30)),
     Round(150, (6, 10, 15), True, stiffness=0.04),
     Round(200, (15, 20), True, stiffness=0.015),
 )
@@ -66,7 +68,7 @@ def plan_rounds(images: int, has_parts: bool, thorough: bool = False) -> list[Ro
         return Round(positives, batches, has_parts, tolerance=0.01, adds=adds)
 
     if images < MANY_IMAGES:
-        rounds = [*_QUICK, late(250, 0.15, 0.25), late(ALL, 0.2, 0.3, 0.4, adds=True)]
+        rounds = [*_QUICK, late(200, 0.15, 0.25), late(ALL, 0.15, 0.25, 0.3, adds=True)]
     else:
         rounds = [Round(0, (20,)), *(_THOROUGH if thorough else _USUAL)]
         rounds += [late(3000, 0.05, 0.1, 0.15), late(ALL, 0.2, 0.25, 0.25)]
@@ -81,7 +83,12 @@ def plan_adaptation(images: int, has_parts: bool) -> list[Round]:
 
 
 def _within(this: Round, images: int) -> Round:
-    """A few images soon have nothing new to show, so their rounds are shorter."""
+    """A few images soon have nothing new to show, so their rounds are shorter.
+
+    Their batches are small and many, and even out the components' norms as they go.
+    """
+    if images < MANY_IMAGES:
+        this = this._replace(balancings=1)
     share = min(max(images / _FEW_IMAGES, 0.5), 1)
     visits = max(math.ceil(share * images), min(images, _FEWEST_VISITS))
     positives = this.positives if this.positives == ALL else round(share * this.positives)
