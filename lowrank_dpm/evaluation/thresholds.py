@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lowrank_dpm.evaluation.curve import Curve
-from lowrank_dpm.scores import BACKGROUND_SCORE
+from lowrank_dpm.scores import BACKGROUND_SCORE, rescaled_score
 from lowrank_dpm.support.errors import InputError
 
 _LEAST_MARGIN = 1e-3  # Well above the rounding of a float32 score.
@@ -18,8 +18,10 @@ _AS_GOOD = 0.3
 """Thresholds are as good as the best if they cost less than one more mistake would."""
 USUAL_THRESHOLD = -0.55
 """About the best for a model of a few images, whose new objects fall far short of the margin."""
+_OF_WEAKEST = 0.4
+"""Where every object scores high, as alike ones do, so much of the weakest one's height is safe."""
 _PULL, _FEW_OBJECTS = 8.0, 6
-"""What a unit of distance from that costs with so few objects. More objects weaken it."""
+"""What a unit of distance from the higher of those costs with so few objects. More weaken it."""
 _COMMON_OBJECTS = 25
 """What the other labels say about a label's threshold weighs as much as so many of its objects."""
 
@@ -54,15 +56,20 @@ def choose_thresholds(curves: Sequence[Curve]) -> list[float | None]:
         return [None] * len(curves)
     f1 = {curve: _blurred_f1(curve) for curve in found}
     others = _COMMON_OBJECTS * min(len(found) - 1, 1) * np.mean(list(f1.values()), axis=0)
+    usual = USUAL_THRESHOLD
+    if all(curve.hits.sum() == curve.objects for curve in curves):
+        weakest = min(float(curve.scores[curve.hits].min()) for curve in found)
+        usual = max(usual, rescaled_score(weakest, _OF_WEAKEST))
+    merits = {curve: curve.objects * f1[curve] + others for curve in found}
     return [
-        _middle_of_best(curve.objects * f1[curve] + others, curve.objects) if curve in f1 else None
+        _middle_of_best(merits[curve], curve.objects, usual) if curve in merits else None
         for curve in curves
     ]
 
 
-def _middle_of_best(merits: np.ndarray, objects: int) -> float:
+def _middle_of_best(merits: np.ndarray, objects: int, usual: float) -> float:
     """Merits count objects. Where they leave a wide choice, the middle is the safest."""
-    merits = merits - _PULL * min(_FEW_OBJECTS / objects, 1) * np.abs(_TRIED - USUAL_THRESHOLD)
+    merits = merits - _PULL * min(_FEW_OBJECTS / objects, 1) * np.abs(_TRIED - usual)
     return float(_TRIED[merits >= merits.max() - _AS_GOOD].mean())
 
 

@@ -113,7 +113,7 @@ def test_weights_for_grey_images_are_learned_calibrated_and_resumed(few_rounds, 
 
 @pytest.mark.parametrize(
     ("colour", "many", "rounds_and_overlap"),
-    [(False, 3, (13, 0.3)), (False, 4, (8, 0.4)), (True, 3, (10, 0.4))],
+    [(False, 3, (13, 0.3)), (False, 4, (7, 0.4)), (True, 3, (10, 0.4))],
 )
 def test_many_images_without_colour_get_more_rounds_and_no_near_misses(
     monkeypatch, colour, many, rounds_and_overlap

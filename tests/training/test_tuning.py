@@ -46,6 +46,12 @@ def test_the_threshold_lies_in_the_gap_and_follows_weak_objects():
     assert -0.75 < choose_thresholds([curve_of([*strong, *weak], [-0.3, *background])])[0] < -0.5
 
 
+def test_a_few_objects_raise_the_threshold_only_if_all_of_them_score_high():
+    curves = [Curve.of([1.0, 0.9, 0.8, -0.9], [1, 1, 1, 0], objects) for objects in (3, 4)]
+    [all_found], [one_missed] = (choose_thresholds([curve]) for curve in curves)
+    assert one_missed == pytest.approx(-0.55, abs=0.03) and -0.4 < all_found < -0.3
+
+
 def test_a_rare_label_leans_on_the_others_and_one_never_found_has_no_threshold():
     common = curve_of(np.linspace(-0.4, 0.5, 200), np.linspace(-1, -0.6, 300))
     rare, never = curve_of([0.9, 1], [-0.6]), curve_of([], [0.3])
