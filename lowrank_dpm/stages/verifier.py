@@ -24,7 +24,6 @@ from lowrank_dpm.boxes import (
 from lowrank_dpm.channels import CHANNELS, Features
 from lowrank_dpm.scores import BACKGROUND_SCORE, MAX_SCORE, rescaled_score
 from lowrank_dpm.stages.crops import CropShape, CropStage, jittered, moved
-from lowrank_dpm.support.errors import InputError
 from lowrank_dpm.support.frozen import Frozen
 from lowrank_dpm.support.network import Network, fit_network
 from lowrank_dpm.support.regression import logistic_regression
@@ -44,7 +43,8 @@ _LOWEST_CEILING, _CEILING_RISE = 0.6, 0.5
 it had. So a search for sure objects need not go down to the floor."""
 
 FEWEST_OBJECTS = 10_000
-_UNITS, _EPOCHS = 256, 8
+_UNITS, _OUTPUTS, _EPOCHS = 256, 5, 8
+_MOVE_WEIGHT, _MOVE_UNIT = 0.3, 0.15
 _POSITIVES, _MOST_NEGATIVES, _MOST_SEARCHED = 100_000, 260_000, 6000
 _SPREADS = (0.03, 0.06, 0.11)
 _OBJECT_OVERLAP, _BACKGROUND_OVERLAP = 0.4, 0.25
@@ -65,7 +65,8 @@ class Verifier(Frozen):
     """The network, and how its opinion is joined to the filters'.
 
     Attributes:
-        network: Sees the HOG and colour of 8x8 cells around a box.
+        network: Sees the HOG and colour of 8x8 cells around a box. It gives the logarithm of the
+            odds of an object, and moves of x1, y1, x2 and y2.
         weights: (3,), of its first output, of a score's height and of a constant. Their sum is the
             logarithm of the odds that the box is right.
         gain: The factor on the heights of the model's scores since those were fitted.
@@ -78,8 +79,7 @@ class Verifier(Frozen):
     def __post_init__(self) -> None:
         self._freeze("weights", np.float32, (3,))
         self._bound("gain", float, 1 / MAX_SCORE, MAX_SCORE)
-        if (inputs := self.network.hidden.shape[1]) != CROP.inputs:
-            raise InputError(f"a verifier has {inputs} inputs, expected {CROP.inputs}")
+        self.network.check_sizes("a verifier", CROP.inputs, _OUTPUTS)
 
     def rescored(self, scores: np.ndarray, opinions: np.ndarray) -> np.ndarray:
         heights = (scores - BACKGROUND_SCORE) / self.gain
@@ -172,8 +172,16 @@ def _learn_network(own: "HeldOut", objects: int) -> Network:
     del examples
     vary = _mirror_half if problem.settings.mirror else lambda *_: None
     report = partial(own.workers.report, "Training the verifier")
-    network = fit_network(inputs, moves, _UNITS, _EPOCHS, vary, rng, report)
-    return replace(network, scales=_BYTE * network.scales)
+    network = fit_network(inputs, moves, (_UNITS, _OUTPUTS), _EPOCHS, _errors, rng, report, vary)
+    outputs = network.outputs * np.c_[[1, *[_MOVE_UNIT] * 4]]
+    return replace(network, scales=_BYTE * network.scales, outputs=outputs)
+
+
+def _errors(outputs: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """The slopes of the logistic loss, and of Huber's on the moves. Those of no object are NaN."""
+    outputs[:, 0] = (1 + np.tanh(outputs[:, 0] / 2)) / 2 - np.isfinite(moves[:, 0])
+    outputs[:, 1:] = _MOVE_WEIGHT * np.nan_to_num(outputs[:, 1:] - moves / _MOVE_UNIT).clip(-1, 1)
+    return outputs
 
 
 def _mirror_half(inputs: np.ndarray, moves: np.ndarray) -> None:

@@ -35,14 +35,14 @@ def give_up(label: str, cause: object) -> None:
 
 def learn_labels(
     problems: Sequence[TrainingProblem],
-    grey: Collection[str] | None,
+    anew: Collection[str],
     folder: Folder,
     workers: Workers,
 ) -> tuple[list[HeldOut], dict[str, HeldOut]]:
     """The labels that can be learned, and the variants of colour models for grey images.
 
-    Those of the labels in `grey` are learned from nothing. If it is None, each label's is adapted
-    from its weights, which takes far less time.
+    The variants of the labels in `anew` are learned from nothing. The others are adapted from their
+    label's weights, which takes far less time.
     """
     folds = choose_folds(list(problems[0].training_set.data), problems[0].random(4))
     count, failures = math.ceil(len(problems) / _LABELS_AT_ONCE), dict[str, InputError]()
@@ -51,19 +51,18 @@ def learn_labels(
         own = workers.naming(f"labels, group {number + 1} of {count}") if count > 1 else workers
         runs = _learn_group(dict.fromkeys(problems[number::count]), folder, own, failures)
         learned |= {each.label: tune_boxes(each) for each in _measured(runs, folds, own)}
-        starts = {
-            run.problem.for_grey(): run.state.without_colour() if grey is None else None
-            for run in runs
-            if run.problem.features is Features.COLOUR
-            and (grey is None or run.problem.label in grey)
-        }
-        del runs  # Their examples are most of the memory.
-        own, tried = (
-            workers.naming("grey images"),
-            first_folds(folds, _HELD_OUT_IN_GREY) if grey is None else folds,
-        )
-        for each in _measured(_learn_group(starts, folder, own, {}), tried, own):
-            for_grey[each.label] = tune_boxes(each, variant_of=learned[each.label].model)
+        relearned, adapted = dict[TrainingProblem, None](), {}
+        for run in runs:
+            if run.problem.features is Features.COLOUR and run.problem.settings.serves_grey:
+                if run.problem.label in anew:
+                    relearned[run.problem.for_grey()] = None
+                else:
+                    adapted[run.problem.for_grey()] = run.state.without_colour()
+        runs.clear()  # Their examples are most of the memory.
+        own = workers.naming("grey images")
+        for starts, tried in (relearned, folds), (adapted, first_folds(folds, _HELD_OUT_IN_GREY)):
+            for each in _measured(_learn_group(starts, folder, own, {}), tried, own):
+                for_grey[each.label] = tune_boxes(each, variant_of=learned[each.label].model)
     if len(failures) == len(problems):
         raise failures[problems[0].label]
     for label, cause in failures.items():

@@ -108,7 +108,8 @@ def train_many(
             held-out images shows that colour misleads.
         grey: How grey and tinted images are served. None: a colour model's weights are adapted to
             them, and any other model learns from some grey copies. True, or a list of labels: a
-            colour model is learned a second time for them, in twice the time. False: not at all.
+            colour model is learned a second time for them, in twice the time; the labels that a
+            list leaves out are adapted. False: not at all.
         turns: Whether an object on its side or upside down is an object too. None: if held-out
             objects look as good when they are turned.
         seed: The same data, settings and seed give the same model on one kind of processor,
@@ -145,7 +146,7 @@ def train_many(
             f"{dataset.source}: {len(names)} labels are over the limit of {MOST_LABELS} for one "
             "file; choose or merge some"
         )
-    with_grey = _with_grey(grey, names)
+    anew = _learned_anew_in_grey(grey, names)
     images = read_images(dataset, workers, settings.cache_mb * 2**20)
     if partly_labelled:
         return learn_from_examples(images.data, names, Choices(colour, turns, mirror), workers)
@@ -155,10 +156,9 @@ def train_many(
         pose_problem(each, settings, features, own)
         for each, own in zip(training_sets, by_label, strict=True)
     ]
-    models = tune_scores(*learn_labels(problems, with_grey, checkpoint, workers))
+    models = tune_scores(*learn_labels(problems, anew, checkpoint, workers))
     for model in models:
-        is_wanted = with_grey is None or model.label in with_grey
-        if model.colour and is_wanted and model.grey is None:
+        if model.colour and settings.serves_grey and model.grey is None:
             logger.warning("%r was not learned for grey images: it needs its colour", model.label)
     if cascade:
         labels = [model.label for model in models]
@@ -193,11 +193,9 @@ def _calibration_images(images: int) -> int:
     return max(images // 6, int(np.clip(images // 2, *_TO_CALIBRATE)))
 
 
-def _with_grey(
+def _learned_anew_in_grey(
     grey: bool | Collection[str] | None, labels: Sequence[str]
-) -> Collection[str] | None:
-    if grey is None:
-        return None
+) -> Collection[str]:
     if not isinstance(grey, Collection):
         return labels if grey else ()
     chosen = [grey] if isinstance(grey, str) else grey

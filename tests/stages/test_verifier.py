@@ -67,7 +67,7 @@ def test_a_model_with_rescaled_scores_finds_the_same():
 
 
 def test_a_network_for_other_crops_is_refused():
-    with pytest.raises(ValueError, match="has 7 inputs"):
+    with pytest.raises(ValueError, match=r"has \(7, 5\) inputs"):
         Verifier(Network(np.ones((1, 7)), [1], [0], np.ones((5, 2))), [1, 1, 1])
 
 
@@ -77,10 +77,10 @@ def test_a_network_learns_what_no_linear_filter_can():
     inputs = (signs.repeat(10, axis=1) + rng.normal(5, 0.3, (4000, 20))).astype(np.float32)
     is_object = signs[:, 0] == signs[:, 1]
     moves = np.where(is_object[:, None], 0.1 * signs[:, [0, 0, 0, 0]], np.nan).astype(np.float32)
-    network = fit_network(inputs, moves, 16, 60, lambda *_: None, rng, lambda *_: None)
+    network = fit_network(inputs, moves, (16, 5), 60, verifier._errors, rng, lambda *_: None)
     outputs = network(inputs)
     assert_array_equal(outputs[:, 0] > 0, is_object)
-    assert np.abs(outputs[:, 1:] - moves)[is_object].mean() < 0.02
+    assert np.abs(verifier._MOVE_UNIT * outputs[:, 1:] - moves)[is_object].mean() < 0.02
     assert_array_equal(network(inputs[70:71]), outputs[70:71])
 
 

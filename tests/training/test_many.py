@@ -97,7 +97,7 @@ def test_weights_for_grey_images_are_learned_calibrated_and_resumed(few_rounds, 
     plain = dpm.train_many(twins(6), grey=False, **settings)
     assert plain["red"].grey is None
     models = dpm.train_many(twins(6), grey=["red"], **settings)
-    assert models["green"].grey is None and not models["red"].for_grey().colour
+    assert not models["green"].for_grey().colour and not models["red"].for_grey().colour
     assert_array_equal(models["red"].components[0].root, plain["red"].components[0].root)
     again = dpm.train_many(twins(6), grey=["red"], **settings)
     assert file_bytes(again, tmp_path) == file_bytes(models, tmp_path)
