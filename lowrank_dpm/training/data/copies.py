@@ -101,7 +101,7 @@ def all_copies(
         for group, side in enumerate(settings.tilt_sides, groups.max() + 1):
             lean = side * settings.tilt * (1 + rng.uniform(-_TILT_SPREAD, _TILT_SPREAD, count))
             sets.append(tilted_copies(objects, group, lean))
-    jittered = min(_ENOUGH_COPIES // np.count_nonzero(objects.turns == 0) - 1, _MOST_JITTERED)
+    jittered = min(_ENOUGH_COPIES // len(np.unique(objects.numbers)) - 1, _MOST_JITTERED)
     wobbles = _WOBBLE * objects.sides.min(axis=1) / objects.sides.max(axis=1)
     for each in (plain if k % 2 else other for k in range(jittered)):
         copies = _jittered(each, np.maximum(wobbles, swing), rng)
