@@ -28,6 +28,8 @@ class Check(NamedTuple):
     figures: dict[str, Any]
     """JSON values that the same images always give. Counts are of detections over each level."""
     speed_ups: dict[str, float]
+    entered: np.ndarray | None = None
+    """The hypotheses an image that enter each stage of the default search and threshold."""
 
 
 def kept(exact: Detections, fast: Detections) -> np.ndarray:
@@ -53,11 +55,12 @@ class HeldOutCheck:
         self._images, self._floor, self._workers = images, floor, workers
         [self._exact] = self._run("Searching the held-out images", model, [Search.EXACT]) or [()]
 
-    def _run(self, task: str, model: Model, searches: Sequence[str]) -> list[tuple]:
+    def _run(
+        self, task: str, model: Model, searches: Sequence[str], threshold: float | None = None
+    ) -> list[tuple]:
         """For each search, the detections and the time of each image."""
-        own = [
-            self._workers.detector(model, search=each, threshold=self._floor) for each in searches
-        ]
+        lowest = self._floor if threshold is None else max(threshold, self._floor)
+        own = [self._workers.detector(model, search=each, threshold=lowest) for each in searches]
         return list(zip(*self._workers.gather(task, _timed, own, self._images), strict=True))
 
     def __call__(self, model: Model, settings: ThresholdSettings) -> Check:
@@ -81,7 +84,10 @@ class HeldOutCheck:
             }
             # The median is not swayed by a first call that compiles.
             speed_ups[search] = float(np.median(np.divide(exact_seconds, seconds)))
-        return Check(figures, speed_ups)
+        usual = Search.COARSE_TO_FINE if model.cascade.coarse_to_fine else Search.NEIGHBORHOOD
+        [run] = self._run("Checking on held-out images", model, [usual], model.operating_point)
+        entered = Survivors.total([found.survivors[0] for found, _ in run]).entered / len(run)
+        return Check(figures, speed_ups, entered)
 
 
 def loses_too_much(check: Check, search: Search, settings: ThresholdSettings) -> bool:
@@ -96,10 +102,9 @@ def loses_too_much(check: Check, search: Search, settings: ThresholdSettings) ->
 
 def saves_time(check: Check, parts: int) -> bool:
     """Judged by the survivors rather than the clock, so that the answer is always the same."""
-    if not check.figures:
+    if (entered := check.entered) is None:
         return False
     everywhere = check.figures[Search.NEIGHBORHOOD]
-    entered = check.figures.get(Search.COARSE_TO_FINE, everywhere)["survivors"][:-1]
     projected, full = sum(entered[1 : parts + 1]), sum(entered[parts + 1 :])
     cost = 0.5 * entered[0] + _PROJECTED_COST * projected + _FULL_COST * full
     return bool(cost < (parts + 1) * everywhere["survivors"][0])
