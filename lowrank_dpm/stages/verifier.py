@@ -205,7 +205,7 @@ def _examples(plan: _Plan, job: tuple[int, "Sample", bool]) -> tuple[np.ndarray,
     moves, crops = (objects[nearest[near]] - boxes[near]) / side_lengths(boxes[near]), []
     for box, move in zip(boxes[near], moves, strict=True):
         crop = CROP.around(pixels, box)
-        for _ in range(plan.turns[rng.integers(len(plan.turns))]):
+        for _ in range(plan.turns[int(rng.integers(len(plan.turns)))]):
             crop, move[:] = np.rot90(crop), turned_boxes(move, 0)
         crops.append(crop)
     # Were only objects jittered, the network would take any odd shape for one.

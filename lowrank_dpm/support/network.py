@@ -83,7 +83,7 @@ def fit_network(
 
     sample = inputs[rng.integers(len(inputs), size=_SAMPLE)].astype(np.float32)
     centre, spreads = sample.mean(axis=0), sample.std(axis=0)
-    gains = 1 / np.maximum(spreads, max(spreads.mean() / 2, 1e-6))
+    gains = 1 / np.maximum(spreads, spreads.mean() / 2).clip(1e-6)
     kept = (rng.random((4 * _BATCH, len(gains)), np.float32) > _DROPPED) * gains / (1 - _DROPPED)
     shapes = (shape[0], len(gains)), shape[::-1]
     hidden, outputs = (rng.standard_normal(s, np.float32) / math.sqrt(2 * s[1]) for s in shapes)

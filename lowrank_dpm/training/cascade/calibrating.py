@@ -109,7 +109,8 @@ def calibrate_model(
     if verifier := getattr(model, Verification.name):
         # The cascades see the filters' scores, and must protect all that a verifier may raise.
         lowest, own = verifier.lowest_score(model.operating_point), model.operating_point
-        bare = replace(model, operating_point=lowest, **{Verification.name: None})
+        without: dict[str, Any] = {Verification.name: None}
+        bare = replace(model, operating_point=lowest, **without)
         done, speed_ups = calibrate_model(bare, basis, images, chosen, workers)
         whole = replace(done, operating_point=own, **{Verification.name: verifier})
         return Calibration(whole, speed_ups)

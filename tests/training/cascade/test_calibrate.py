@@ -152,6 +152,15 @@ def test_with_too_few_samples_it_says_so_and_loses_nothing(images, caplog):
     assert kept(exact, named).all()
 
 
+def test_whether_a_cascade_saves_time_is_judged_at_the_default_threshold(monkeypatch):
+    checks = []
+    monkeypatch.setattr(calibrating, "saves_time", lambda check, _: checks.append(check) or True)
+    for threshold in FLOOR, FLOOR + 0.5:
+        dpm.calibrate(MODEL, IMAGES[:16], floor=FLOOR, operating_point=threshold, threads=1)
+    at_floor, higher = (check.entered[1:].sum() for check in checks)
+    assert higher < at_floor / 2
+
+
 def test_thresholds_that_fail_the_check_are_loosened(monkeypatch):
     strict = calibrating.set_thresholds
     monkeypatch.setattr(
