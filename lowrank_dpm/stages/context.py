@@ -160,10 +160,8 @@ def _own_opinions(
     outputs: np.ndarray,
 ) -> np.ndarray:
     """Each box's entry of those that the classifier gives. It is 0 for an output of -1."""
-    opinion, rows = (
-        np.zeros(len(boxes)),
-        np.flatnonzero(holder.is_classified(scores) & (outputs >= 0)),
-    )
+    opinion = np.zeros(len(boxes))
+    rows = np.flatnonzero(holder.is_classified(scores) & (outputs >= 0))
     if holder.classifier is not None and len(rows):
         of_all = opinions(holder.classifier, backend, to_host(pixels), boxes[rows])
         opinion[rows] = of_all[np.arange(len(rows)), outputs[rows]]
