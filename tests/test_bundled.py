@@ -45,7 +45,7 @@ def test_nothing_is_stored_twice_and_the_wheel_stays_small():
     files = sorted(BUNDLED.glob("*.npz"))
     assert [file.stem for file in files] == ["face", "pedestrian", "voc"]
     assert all(file.stat().st_size < 1_000_000 * len(dpm.load_models(file)) for file in files)
-    assert sum(file.stat().st_size for file in files) < 14_000_000  # The wheel must stay under 15 MB.
+    assert sum(file.stat().st_size for file in files) < 14_000_000  # Of a 15 MB wheel.
     assert_same(dpm.load_model("car"), dpm.load_model("voc", "car"))
 
 
