@@ -1,4 +1,4 @@
-"""What follows the search and NMS. Each module, apart from `base` and `crops`, is one stage."""
+"""What follows the search and NMS. A stage that any module here defines is found and used."""
 
 from importlib import import_module
 from pkgutil import iter_modules

@@ -25,6 +25,7 @@ _HELD_OUT_IN_GREY = 30
 """So many images set the threshold of an adapted variant well enough."""
 
 Folder = str | PathLike[str] | None
+Starts = Mapping[TrainingProblem, TrainingState | None]
 
 logger = logging.getLogger("lowrank_dpm")
 
@@ -51,14 +52,8 @@ def learn_labels(
         own = workers.naming(f"labels, group {number + 1} of {count}") if count > 1 else workers
         runs = _learn_group(dict.fromkeys(problems[number::count]), folder, own, failures)
         learned |= {each.label: tune_boxes(each) for each in _measured(runs, folds, own)}
-        relearned, adapted = dict[TrainingProblem, None](), {}
-        for run in runs:
-            if run.problem.features is Features.COLOUR and run.problem.settings.serves_grey:
-                if run.problem.label in anew:
-                    relearned[run.problem.for_grey()] = None
-                else:
-                    adapted[run.problem.for_grey()] = run.state.without_colour()
-        runs.clear()  # Their examples are most of the memory.
+        relearned, adapted = _grey_starts(runs, anew)
+        del runs  # Their examples are most of the memory.
         own = workers.naming("grey images")
         for starts, tried in (relearned, folds), (adapted, first_folds(folds, _HELD_OUT_IN_GREY)):
             for each in _measured(_learn_group(starts, folder, own, {}), tried, own):
@@ -70,8 +65,20 @@ def learn_labels(
     return [learned[each.label] for each in problems if each.label in learned], for_grey
 
 
+def _grey_starts(runs: Sequence[LabelRun], anew: Collection[str]) -> tuple[Starts, Starts]:
+    """The variants that are learned from nothing, and those that are adapted."""
+    served = [
+        run
+        for run in runs
+        if run.problem.features is Features.COLOUR and run.problem.settings.serves_grey
+    ]
+    relearned = dict.fromkeys(run.problem.for_grey() for run in served if run.problem.label in anew)
+    others = (run for run in served if run.problem.label not in anew)
+    return relearned, {run.problem.for_grey(): run.state.without_colour() for run in others}
+
+
 def _learn_group(
-    starts: Mapping[TrainingProblem, TrainingState | None],
+    starts: Starts,
     folder: Folder,
     workers: Workers,
     failures: dict[str, InputError],
