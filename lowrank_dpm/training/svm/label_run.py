@@ -109,7 +109,7 @@ class LabelRun:
     def ask_for_positives(self, this: Round) -> tuple[MatchCriteria, Copies]:
         """Forget the last round's positives unless this one adds to them, and say which to find."""
         state, problem = self.state, self.problem
-        kept = sum(int(learner.examples.positive.sum()) for learner in state.learners)
+        kept = sum(learner.positives for learner in state.learners)
         forgets = not this.adds or kept + self.copy_count(this) > self._capacity // 2
         for learner in state.learners:
             if forgets:
@@ -133,11 +133,17 @@ class LabelRun:
             logger.debug("Dropped %s that few objects fit", counted(dropped, "component"))
         state.learners = [state.learners[index] for index in kept]
         shares = sum(learner.share for learner in state.learners)
-        earlier = sum(int(learner.examples.positive.sum()) for learner in state.learners)
+        earlier = sum(learner.positives for learner in state.learners)
         cost = _OBJECT_COST * self.problem.object_count / (earlier + self.copy_count(this))
         for index, learner in zip(kept, state.learners, strict=True):
             learner.add_positives(found.pop(index), cost)
             learner.share /= shares
+        # If its positives outweighed all the negatives that it has room for, a component would do
+        # best to accept everything.
+        most = max(learner.positives for learner in state.learners)
+        if (affordable := self._room_for_negatives() / most) < cost:
+            for learner in state.learners:
+                learner.add_positives([], affordable)
         self._waiting, self._fresh = defaultdict(list), 0
 
     def _keeps_groups(self, this: Round) -> bool:
@@ -179,10 +185,14 @@ class LabelRun:
         self._ensure_negatives(self.negatives_per_image(images))
         c = self.problem.c
         scores = optimise(learners, c, this.stiffness, this.tolerance, threads, this.balancings)
-        positives = sum(int(learner.examples.positive.sum()) for learner in learners)
-        room = max((self._capacity - positives - self._most_fresh) // len(learners), 1)
         for learner, own_scores in zip(learners, scores, strict=True):
-            drop_easy_negatives(learner, own_scores, room)
+            drop_easy_negatives(learner, own_scores, self._room_for_negatives())
+
+    def _room_for_negatives(self) -> int:
+        """How many each component may keep."""
+        learners = self.state.learners
+        free = self._capacity - sum(learner.positives for learner in learners) - self._most_fresh
+        return max(free // len(learners), 1)
 
     def _ensure_negatives(self, most: int) -> None:
         """A component with no hard negative takes random ones, or it would accept anything."""

@@ -79,7 +79,10 @@ def best_matches(
         sides = copy.boxes[2:] - copy.boxes[:2]
         size = np.sqrt(sides.prod() / windows.prod(axis=1).max())
         ample = _AMPLE_SIZE * (2 if criteria.search.model.most_parts else 1)
-        zoom = copy.stretches * min(ample / size, 1)
+        # Rotation blurs by about a pixel. A small object is enlarged first, or the model would
+        # take that blur for a sign of an object.
+        most = max(_AMPLE_SIZE / size, 1) if copy.angles else 1
+        zoom = copy.stretches * min(ample / size, most)
         match = _best_match(criteria, pixels, copy, zoom, allowed)
         if match is None and any_shape:
             zooms = windows / sides

@@ -86,6 +86,10 @@ class Learner:
         return Learner(plain, no_examples(plain), self.group, self.share, Features.HOG)
 
     @property
+    def positives(self) -> int:
+        return int(self.examples.positive.sum())
+
+    @property
     def has_both_classes(self) -> bool:
         return bool(self.examples.positive.any() and not self.examples.positive.all())
 
