@@ -33,6 +33,7 @@ class Variant:
         self._thresholds = np.array(list(map(options.threshold_for, models)))
         self._curves = ConfidenceCurves(model.confidence_curve for model in models)
         lowest = [self._lowest_score(index, own, options) for index, own in enumerate(models)]
+        models = list(map(self._with_first_overlap, range(len(models)), models))
         self.engine: Any
         self.boxes: Callable[[Any], Detections]
         if any(halvings_for(model, options) for model in models):
@@ -64,6 +65,10 @@ class Variant:
 
     def _with_confidence(self, found: Detections) -> Detections:
         return replace(found, confidence=self._curves(found.scores, found.class_ids))
+
+    def _with_first_overlap(self, index: int, model: Model) -> Model:
+        least = max((s.least_overlap for s in self._stages if index in s.records), default=0)
+        return replace(model, overlap=least) if least > model.overlap else model
 
     def _lowest_score(self, index: int, model: Model, options: SearchOptions) -> float:
         """Where a model's search stops. It goes under the floor only if the threshold does.

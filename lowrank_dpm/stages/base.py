@@ -32,6 +32,8 @@ class Stage(ABC, Generic[Record]):
             times what chance could. It is higher for a stage that costs more time.
         is_last: Whether it does the work of the later stages of one label, so that a model that
             keeps it gets none of them.
+        least_overlap: The NMS before the stage has at least this overlap. A stage that ranks boxes
+            anew needs those that a worse one would have dropped, and runs NMS again itself.
         records: Those of the detector's models, by their index.
     """
 
@@ -42,6 +44,7 @@ class Stage(ABC, Generic[Record]):
     joins_labels: ClassVar[bool]
     least_gain: ClassVar[float]
     is_last: ClassVar[bool] = False
+    least_overlap: ClassVar[float] = 0
 
     def __init__(self, models: Sequence["Model"], backend: "Backend") -> None:
         self.models, self.backend = models, backend

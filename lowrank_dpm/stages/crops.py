@@ -17,7 +17,6 @@ from lowrank_dpm.support.arrays import Array, to_host
 
 if TYPE_CHECKING:
     from lowrank_dpm.backend import Backend
-    from lowrank_dpm.model import Model
 
 _LONGEST_MOVE = 0.3
 _CROPS_AT_ONCE = 2048
@@ -37,9 +36,13 @@ class CropShape(NamedTuple):
     def inputs(self) -> int:
         return self.cells**2 * CHANNELS
 
+    @property
+    def side(self) -> int:
+        return (self.cells + 2) * self.cell_size
+
     def around(self, pixels: np.ndarray, box: np.ndarray) -> np.ndarray:
         """A box and its surroundings, resized to a square. Past the image its edge is repeated."""
-        side, margin = (self.cells + 2) * self.cell_size, self.margin
+        side, margin = self.side, self.margin
         spans, pads, source = [], [], []
         for low, high, limit in zip(box[1::-1], box[:1:-1], pixels.shape[:2], strict=True):
             step, start = (high - low) * (1 + 2 * margin) / side, low - margin * (high - low)
@@ -89,9 +92,9 @@ class CropStage(Stage[Record]):
 
     crop: ClassVar[CropShape]
 
-    @staticmethod
-    def features_for(model: "Model") -> Features:
-        return model.features
+    def inputs(self, crops: Iterator[np.ndarray], features: Features) -> Iterator[np.ndarray]:
+        """What `judge` is given of each crop, for models that have these features."""
+        return self.crop.each_row(self.backend, crops, features)
 
     @staticmethod
     @abstractmethod
@@ -112,11 +115,11 @@ class CropStage(Stage[Record]):
         scores = [own.scores.copy() for own in found]
         on_host = {image: to_host(pixels[image]) for image in {group.image for group in groups}}
         for features in Features:
-            alike = [own for own in groups if self.features_for(self.models[own.model]) is features]
+            alike = [own for own in groups if self.models[own.model].features is features]
             crops = (
                 self.crop.around(on_host[i], b) for i, _, rows in alike for b in boxes[i][rows]
             )
-            inputs = self.crop.each_row(self.backend, crops, features)
+            inputs = self.inputs(crops, features)
             for i, index, rows in alike:
                 for some in np.split(rows, range(_CROPS_AT_ONCE, len(rows), _CROPS_AT_ONCE)):
                     seen = np.array(list(islice(inputs, len(some))))

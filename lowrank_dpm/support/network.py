@@ -64,7 +64,6 @@ def fit_network(
     errors: Callable[[np.ndarray, np.ndarray], np.ndarray],
     rng: np.random.Generator,
     report: Callable[[int, int], None],
-    vary: Callable[[np.ndarray, np.ndarray], None] = lambda *_: None,
 ) -> Network:
     """By Adam with decoupled weight decay (Loshchilov and Hutter 2019).
 
@@ -76,7 +75,6 @@ def fit_network(
         errors: Gives the slopes of the loss at a batch of outputs, from those and their targets.
         rng: Gives the first weights and the order of the examples.
         report: Is told of the steps done, and of their total.
-        vary: Changes a batch of inputs and their targets in place.
     """
     # Every detector imports this module, and only training needs that one.
     from threadpoolctl import threadpool_limits
@@ -95,14 +93,13 @@ def fit_network(
     with threadpool_limits(1, "blas"):  # Further threads would change the order of the sums.
         for step in range(steps):
             rows = order[step * _BATCH :][:_BATCH]
-            vary(batch := inputs[rows], wanted := targets[rows])
-            batch = batch - centre
+            batch = inputs[rows] - centre
             batch *= kept[rng.integers(3 * _BATCH) :][: len(rows)]
             done = (step + 1) / steps
             rate = _RATE * min(done / _WARM_UP, (1 + math.cos(math.pi * done)) / 2)
-            slopes = _gradients(weights, batch, wanted, errors)
+            slopes = _gradients(weights, batch, targets[rows], errors)
             for each in zip(weights, slopes, means, squares, strict=True):
-                _descend(*each, rate)
+                adam_step(*each, rate)
             report(step + 1, steps)
     hidden *= gains
     scales = np.maximum(np.abs(hidden).max(axis=1), 1e-20) / 127
@@ -124,7 +121,7 @@ def _gradients(
     return [of_units.T @ batch, of_units.sum(axis=0), errors.T @ units, errors.sum(axis=0)]
 
 
-def _descend(
+def adam_step(
     weights: np.ndarray, slopes: np.ndarray, means: np.ndarray, squares: np.ndarray, rate: float
 ) -> None:
     means += (1 - _MOMENTA[0]) * (slopes - means)

@@ -10,7 +10,7 @@ from lowrank_dpm.backend import Backend, get_backend
 from lowrank_dpm.detector import Detector
 from lowrank_dpm.model import Model
 from lowrank_dpm.parallel.executors import map_shared
-from lowrank_dpm.parallel.threads import usable_cores
+from lowrank_dpm.parallel.threads import map_all, usable_cores
 from lowrank_dpm.support.checks import check_number
 
 Shared = TypeVar("Shared")
@@ -69,6 +69,10 @@ class Workers:
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
         return map_shared(function, shared, items, executor=self.executor, threads=self.threads)
+
+    def on_threads(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """For jobs that are too short to be sent to an executor."""
+        return map_all(function, items, self.threads)
 
     def report(self, task: str, done: int, total: int) -> None:
         if self.progress:

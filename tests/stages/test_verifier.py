@@ -10,9 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lowrank_dpm as dpm
 from lowrank_dpm.boxes import iou
-from lowrank_dpm.stages import verifier
-from lowrank_dpm.stages.verifier import CROP, Verification, Verifier
-from lowrank_dpm.support.network import Network, fit_network
+from lowrank_dpm.stages.verifier import Verification, Verifier, examples, learning, stage
+from lowrank_dpm.support.convnet import ConvNet, Convolution
 from lowrank_dpm.training.held_out.tuning import rescaled_scores
 from tests.engines import ORACLE, assert_same_detections
 from tests.synthetic import detections_of, random_image, random_model
@@ -21,29 +20,49 @@ from tests.training.scenes import average_precision, file_bytes, quickly, scene
 IMAGE = random_image(90, 120)
 
 
-def random_verifier(units=8):
+def random_verifier():
     rng = np.random.default_rng(0)
-    hidden = rng.integers(-127, 128, (units, CROP.inputs))
-    outputs = rng.normal(0, 1, (5, units + 1)) * np.c_[[1, 0.03, 0.03, 0.03, 0.03]]
-    return Verifier(Network(hidden, np.full(units, 2e-3), np.zeros(units), outputs), [1, 8, 2])
+    first = Convolution(rng.normal(0, 0.1, (8, 8, 3, 4)), np.zeros(4), 8)
+    last = Convolution(rng.normal(0, 0.3, (5, 5, 4, 5)) * [1, *[0.03] * 4], np.zeros(5), 1)
+    return Verifier(ConvNet([first, last]), [1, 8, 2])
+
+
+def redness(moves=(0, 0, 0, 0)):
+    """Its log-odds are -3 for grey, and about 7 for red."""
+    red_less_green = np.broadcast_to(np.c_[[1, -1, 0]] / 1600, (40, 40, 3, 1))
+    last = Convolution([[[[5, 0, 0, 0, 0]]]], [-3, *moves], 1)
+    return Verifier(ConvNet([Convolution(red_less_green, [0], 1), last]), [1, 0, 0])
 
 
 def test_a_red_box_is_raised_and_moved_and_drops_the_one_that_it_falls_on():
-    hidden = np.tile(np.arange(32) == 27, (1, 64))  # Red against green, in every cell.
-    outputs = [[1, -3], [0, 0], [0, 0], [0, 0.25], [0, 0]]
-    record = Verifier(Network(hidden, [1 / 4], [0], outputs), [1, 0, 0])
+    record = redness(moves=(0, 0, 0.25, 0))
     image = np.full((100, 300, 3), 90, np.uint8)
     image[:, :150] = 200, 20, 20
     boxes = [(220, 20, 260, 60), (40, 20, 80, 60), (75, 20, 95, 60)]
     found = detections_of(boxes, ["thing"] * 3, [1, 0.9, -1.1])
     after = Verification([random_model(verifier=record)], ORACLE).apply(found, image)
     assert_allclose(after.boxes, [(40, 20, 90, 60), (220, 20, 270, 60)])
-    assert after.scores[0] > -0.4 and after.scores[1] == pytest.approx(-0.9)
+    assert after.scores[0] > -0.4 and after.scores[1] == pytest.approx(-0.85)
+
+
+def test_it_sees_the_boxes_that_the_models_own_nms_would_have_dropped(monkeypatch):
+    seen, apply = [], Verification.apply_many
+
+    def noting(self, found, pixels):
+        seen.append(found[0].boxes)
+        return apply(self, found, pixels)
+
+    monkeypatch.setattr(Verification, "apply_many", noting)
+    plain = random_model(overlap=0.2)
+    found = dpm.Detector(replace(plain, verifier=redness()), threshold=-1.1).detect(IMAGE)
+    loose = dpm.Detector(plain, threshold=-1.1, overlap=examples.FIRST_OVERLAP).detect(IMAGE)
+    assert_array_equal(seen[0], loose.boxes)
+    assert 0 < len(ORACLE.nms(found.boxes.astype(float), 0.2)[0]) == len(found) < len(loose)
 
 
 @given(st.floats(-1.1, 3), st.floats(-50, 50), st.floats(0.3, 3))
 def test_the_search_reaches_every_box_that_can_end_over_a_threshold(score, opinion, gain):
-    record = replace(random_verifier(1), gain=gain)
+    record = replace(random_verifier(), gain=gain)
     [after] = record.rescored(np.array([score]), np.array([opinion]))
     assert record.lowest_score(after - 1e-6) <= score
 
@@ -66,22 +85,36 @@ def test_a_model_with_rescaled_scores_finds_the_same():
     assert_allclose(after.scores + 1.1, 1.7 * (before.scores + 1.1), atol=1e-3)
 
 
-def test_a_network_for_other_crops_is_refused():
-    with pytest.raises(ValueError, match=r"has \(7, 5\) inputs"):
-        Verifier(Network(np.ones((1, 7)), [1], [0], np.ones((5, 2))), [1, 1, 1])
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [
+        ((32, 32, 3, 5), r"gives \(9, 9, 5\)"),
+        ((40, 40, 3, 4), r"gives \(1, 1, 4\)"),
+        ((41, 41, 3, 5), "does not fit"),
+        ((40, 39, 3, 5), "does not fit"),
+        ((40, 40, 1, 5), "does not fit"),
+    ],
+)
+def test_a_network_for_other_crops_is_refused(shape, cause):
+    with pytest.raises(ValueError, match=cause):
+        Verifier(ConvNet([Convolution(np.ones(shape), np.ones(shape[3]), 1)]), [1, 1, 1])
 
 
-def test_a_network_learns_what_no_linear_filter_can():
-    rng = np.random.default_rng(0)
-    signs = rng.choice([-1, 1], (4000, 2))
-    inputs = (signs.repeat(10, axis=1) + rng.normal(5, 0.3, (4000, 20))).astype(np.float32)
-    is_object = signs[:, 0] == signs[:, 1]
-    moves = np.where(is_object[:, None], 0.1 * signs[:, [0, 0, 0, 0]], np.nan).astype(np.float32)
-    network = fit_network(inputs, moves, (16, 5), 60, verifier._errors, rng, lambda *_: None)
-    outputs = network(inputs)
-    assert_array_equal(outputs[:, 0] > 0, is_object)
-    assert np.abs(verifier._MOVE_UNIT * outputs[:, 1:] - moves)[is_object].mean() < 0.02
-    assert_array_equal(network(inputs[70:71]), outputs[70:71])
+def test_hard_examples_come_most_often_and_a_mirrored_one_has_mirrored_moves():
+    crops = np.zeros((400, 2, 2, 3), np.uint8)
+    crops[:, :, 0] = 1
+    moves = np.full((400, 4), np.nan)
+    moves[0] = 0.03, 0, 0, 0
+    deck = learning.Examples(crops, moves, True, np.random.default_rng(0))
+    counts, sides = np.zeros(400), set()
+    for _, (batch, targets) in zip(range(20), deck.batches(400), strict=False):
+        assert_array_equal(batch[:, 0, 1, 0], targets[:, 1])
+        slopes = deck.errors(np.tile([-9.0, 0, 0, 0, 0], (len(batch), 1)), targets)
+        [row] = np.flatnonzero(targets[:, 0] == 0)
+        assert_allclose(slopes[row, 1:], [0, 0, 0.06, 0] if targets[row, 1] else [-0.06, 0, 0, 0])
+        counts[targets[:, 0]] += 1
+        sides.add(targets[row, 1])
+    assert counts[0] == 20 and 3 < counts[1:].mean() < 6 and sides == {0, 1}
 
 
 def with_green_decoys(count, first_seed):
@@ -103,9 +136,10 @@ def test_training_adds_it_only_with_very_many_objects(monkeypatch, tmp_path):
     settings |= {"parts": 0, "components": 1}
     monkeypatch.setattr("lowrank_dpm.training.data.folds.ENOUGH_IMAGES", 8)
     plain = quickly(data, **settings)
-    for name, value in {"FEWEST_OBJECTS": 10, "_POSITIVES": 100, "_EPOCHS": 50}.items():
-        monkeypatch.setattr(verifier, name, value)
-    monkeypatch.setattr(verifier, "_UNITS", 16)
+    monkeypatch.setattr(stage, "FEWEST_OBJECTS", 10)
+    monkeypatch.setattr(examples, "_POSITIVES", 100)
+    monkeypatch.setattr(learning, "_EXAMPLES_SEEN", 40_000)
+    monkeypatch.setattr(learning, "_LAYERS", [(8, 8, 8), (5, 1, 16), (1, 1, 5)])
     verified, threaded = (quickly(data, threads=n, **settings) for n in (1, 2))
     assert plain.verifier is None and verified.verifier is not None
     assert verified.box_refiner is verified.rescorer is None

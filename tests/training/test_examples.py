@@ -81,6 +81,17 @@ def test_a_box_that_no_window_fits_is_stretched_and_not_skipped(box):
     assert iou(window, match.box[None]) >= 0.7
 
 
+def test_a_small_object_is_enlarged_before_it_is_rotated_and_not_after():
+    """Or it would be resampled twice, and the model would learn to look for that blur."""
+    model = replace(assemble(COMPONENTS, True, 2.0, Features.HOG), label="object")
+    rule = latent.MatchCriteria(mixture_searches([model], True, "numpy")[0])
+    upright = one_copy((40, 40, 64, 60))
+    [plain] = latent.best_matches(rule, IMAGE, upright)
+    [rotated] = latent.best_matches(rule, IMAGE, upright._replace(angles=np.array([20.0])))
+    assert plain.found.steps[0] < 0 <= rotated.found.steps[0]
+    assert plain.shrunk == rotated.shrunk == 0
+
+
 def test_weights_are_scaled_to_voc_releases_regularisation():
     """There a deformation weight counts ten times, and each of the scale prior's two once."""
     blank = with_parts(blank_component((3, 3)), 1)

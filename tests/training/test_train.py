@@ -207,20 +207,20 @@ def test_images_are_read_lazily_and_the_cache_keeps_its_limit(few_rounds, tmp_pa
     assert average_precision(model, scenes(3, 100)) == 1
 
 
-def test_faint_objects_that_outnumber_the_cache_do_not_make_everything_an_object(few_rounds):
-    corners = [(x, y, x + 48, y + 48) for x in range(8, 250, 50) for y in range(8, 250, 50)]
-    images = [random_image(270, 400, seed) for seed in range(16)]
-    data = dpm.Dataset(images, [corners] * len(images), "nothing")
-    run = []
-    with pytest.MonkeyPatch.context() as patch:
-        solve = label_run.optimise
-        patch.setattr(
-            label_run, "optimise", lambda own, *rest: run.append(own) or solve(own, *rest)
-        )
-        quickly(data, parts=8, components=1, cache_mb=4, colour=False, turns=False, c=0.001)
-    [learner] = run[-1]
-    is_object, costs = learner.examples.positive, learner.examples.costs
-    assert 0 < costs[is_object].sum() <= -costs[~is_object].sum() + 1e-6
+def test_objects_never_outweigh_the_negatives_that_fit_in_the_cache(few_rounds, monkeypatch):
+    """If they did, and looked like the background, it would be best to accept everything."""
+    boxes = [(x, y, x + 48, y + 48) for x in range(8, 250, 50) for y in range(8, 250, 50)]
+    data = dpm.Dataset([random_image(270, 400, seed) for seed in range(16)], [boxes] * 16, "faint")
+    solved, optimise = [], label_run.optimise
+
+    def watched_optimise(learners, *arguments):
+        solved[:] = learners
+        return optimise(learners, *arguments)
+
+    monkeypatch.setattr(label_run, "optimise", watched_optimise)
+    quickly(data, parts=8, components=1, cache_mb=4, colour=False, turns=False)
+    [examples] = (learner.examples for learner in solved)
+    assert 0 < round(examples.costs[examples.positive].sum()) <= np.sum(~examples.positive)
 
 
 def test_a_small_set_is_decoded_once_and_learned_as_if_it_were_not(

@@ -21,6 +21,7 @@ from lowrank_dpm.training.workers import Workers, crop_backend
 
 _CHANCE = 0.12
 _MATCHES = (0.4, 0.5, 0.6)
+_MINED_LEVELS = 4
 
 
 class ScoredBoxes(NamedTuple):
@@ -80,8 +81,9 @@ class HeldOut:
         return ((self.data[image].only(self.label), own) for image, own in self.found.items())
 
     def detector(self, searches: int, overlap: float) -> Detector:
-        """The model as it is, down to its floor, and made fast if so many searches repay that."""
-        fast = sped_up(self.model, self.data, searches, self.model.floor, self.workers)
+        """For mining: on few scales, down to the floor, and fast if so many searches repay that."""
+        coarse = replace(self.model, levels_per_octave=_MINED_LEVELS)
+        fast = sped_up(coarse, self.data, searches, coarse.floor, self.workers)
         return self.workers.detector(fast, threshold=fast.floor, overlap=overlap)
 
     def hits(self, image: int) -> tuple[np.ndarray, np.ndarray]:
