@@ -147,6 +147,7 @@ class Model(_AllRecords):
         rivals: The labels that never cover the same object as this one. In one detector, a box is
             dropped if a rival scores higher on it, and over the rival's operating point.
         verifier: The network that scores and moves each box after NMS, or None.
+        soft_nms: By how much a box is lowered if a better one overlaps it, or None.
         rescorer: How a box's size and its rank in the image lower its score, or None.
         context: How the other labels' detections and a box's place change its score, or None.
     """

@@ -32,6 +32,7 @@ class Stage(ABC, Generic[Record]):
             times what chance could. It is higher for a stage that costs more time.
         is_last: Whether it does the work of the later stages of one label, so that a model that
             keeps it gets none of them.
+        is_part_of_nms: Whether a model's overlap relies on it. Its variants then have it too.
         least_overlap: The NMS before the stage has at least this overlap. A stage that ranks boxes
             anew needs those that a worse one would have dropped, and runs NMS again itself.
         records: Those of the detector's models, by their index.
@@ -44,25 +45,28 @@ class Stage(ABC, Generic[Record]):
     joins_labels: ClassVar[bool]
     least_gain: ClassVar[float]
     is_last: ClassVar[bool] = False
+    is_part_of_nms: ClassVar[bool] = False
     least_overlap: ClassVar[float] = 0
 
     def __init__(self, models: Sequence["Model"], backend: "Backend") -> None:
         self.models, self.backend = models, backend
         self.records: dict[int, Record] = {
-            index: record
-            for index, record in enumerate(getattr(model, self.name) for model in models)
-            if self._is_record(record)
+            index: getattr(model, self.name)
+            for index, model in enumerate(models)
+            if self.is_in(model)
         }
 
     @classmethod
-    def _is_record(cls, value: Any) -> bool:
-        return not (isinstance(value, type(cls.no_record)) and value == cls.no_record)
+    def is_in(cls, model: "Model") -> bool:
+        record = getattr(model, cls.name)
+        return not (isinstance(record, type(cls.no_record)) and record == cls.no_record)
 
     @classmethod
     def in_words(cls, model: "Model") -> str:
         """What `info` says of a model's record."""
-        if not cls._is_record(record := getattr(model, cls.name)):
+        if not cls.is_in(model):
             return "no"
+        record = getattr(model, cls.name)
         return ", ".join(map(str, record)) if isinstance(record, tuple) else "yes"
 
     @staticmethod

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
@@ -52,12 +52,14 @@ class HeldOut:
         found: What copies of it found in the images that each was solved without.
         problem: What the model was learned from.
         workers: For further passes over the images.
+        before_nms: What `found` was at first, for a stage that thins it in another way.
     """
 
     model: Model
     found: ByImage
     problem: TrainingProblem
     workers: Workers
+    before_nms: ByImage = field(default_factory=dict)
 
     @property
     def label(self) -> str:

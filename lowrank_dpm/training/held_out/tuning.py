@@ -39,7 +39,8 @@ def tune_boxes(held_out: HeldOut, variant_of: Model | None = None) -> HeldOut:
     stages = [each for each in STAGES if not each.joins_labels]
     if variant_of is not None:
         stages = [each for each in stages if getattr(variant_of, each.name) is not None]
-    return with_stages([thinned], stages)[0]
+    thinned = replace(thinned, before_nms=held_out.found)
+    return with_stages([thinned], stages, variant_of is not None)[0]
 
 
 def choose_nms(held_out: HeldOut) -> tuple[float, bool]:
@@ -50,12 +51,15 @@ def choose_nms(held_out: HeldOut) -> tuple[float, bool]:
     return _OVERLAPS[best], bool(without_voting < merits[best] + 2 * held_out.chance)
 
 
-def with_stages(labels: Sequence[HeldOut], stages: Sequence[type[Stage]]) -> Sequence[HeldOut]:
+def with_stages(
+    labels: Sequence[HeldOut], stages: Sequence[type[Stage]], of_variant: bool = False
+) -> Sequence[HeldOut]:
     """Fit each stage, and keep it if it gains more than its `least_gain`."""
     for stage in stages:
         if fitted := stage.fit(labels):
             gain = sum(after.merit for _, after in fitted) - sum(each.merit for each in labels)
-            if gain > stage.least_gain * math.hypot(*(each.chance for each in labels)):
+            chance = math.hypot(*(each.chance for each in labels))
+            if gain > stage.least_gain * chance or (of_variant and stage.is_part_of_nms):
                 labels = [after.with_fields(**{stage.name: record}) for record, after in fitted]
                 if stage.is_last:
                     break
