@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lowrank_dpm as dpm
 from lowrank_dpm.boxes import iou
-from lowrank_dpm.stages.verifier import Verification, Verifier, examples, learning, stage
+from lowrank_dpm.stages.verifier import Verification, Verifier, examples, learning, stage, variation
 from lowrank_dpm.support.convnet import ConvNet, Convolution
 from lowrank_dpm.training.held_out.tuning import rescaled_scores
 from tests.engines import ORACLE, assert_same_detections
@@ -100,7 +100,8 @@ def test_a_network_for_other_crops_is_refused(shape, cause):
         Verifier(ConvNet([Convolution(np.ones(shape), np.ones(shape[3]), 1)]), [1, 1, 1])
 
 
-def test_hard_examples_come_most_often_and_a_mirrored_one_has_mirrored_moves():
+def test_hard_examples_come_most_often_and_a_mirrored_one_has_mirrored_moves(monkeypatch):
+    monkeypatch.setattr(learning, "vary_batch", lambda *_: None)
     crops = np.zeros((400, 2, 2, 3), np.uint8)
     crops[:, :, 0] = 1
     moves = np.full((400, 4), np.nan)
@@ -115,6 +116,12 @@ def test_hard_examples_come_most_often_and_a_mirrored_one_has_mirrored_moves():
         counts[targets[:, 0]] += 1
         sides.add(targets[row, 1])
     assert counts[0] == 20 and 3 < counts[1:].mean() < 6 and sides == {0, 1}
+
+
+def test_examples_are_dealt_out_when_the_filters_made_no_false_alarm():
+    crops, moves = np.full((9, 40, 40, 3), 7, np.uint8), np.zeros((9, 4))
+    batch, _ = next(learning.Examples(crops, moves, True, np.random.default_rng(0)).batches(9))
+    assert_array_equal(batch, crops)
 
 
 def with_green_decoys(count, first_seed):
@@ -149,3 +156,12 @@ def test_training_adds_it_only_with_very_many_objects(monkeypatch, tmp_path):
     calibrated = dpm.calibrate(verified, new[:4], threads=1)
     assert calibrated.operating_point == verified.operating_point
     assert iou(dpm.Detector(calibrated).detect(new[0].read()).boxes[0], new[0].boxes[0]) > 0.7
+
+
+@given(st.integers(0, 2**32), st.integers(0, 255), st.integers(0, 255))
+def test_a_varied_crop_has_only_its_own_and_its_false_alarms_colours(seed, own, other):
+    crops, false_alarms = (np.full((40, 40, 40, 3), level, np.uint8) for level in (own, other))
+    variation.vary_batch(crops, false_alarms, np.random.default_rng(seed))
+    assert min(own, other) <= crops.min() and crops.max() <= max(own, other)
+    assert (np.abs(crops.mean(axis=(1, 2, 3)) - own) <= 0.4 * abs(own - other) + 1).all()
+    assert (crops != own).any() or abs(own - other) < 4

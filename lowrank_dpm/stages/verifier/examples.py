@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from lowrank_dpm.boxes import best_overlaps, clip, coverage, side_lengths, turned_boxes
 from lowrank_dpm.stages.crops import CropShape, jittered
+from lowrank_dpm.stages.verifier.variation import varied_once
 
 if TYPE_CHECKING:
     from lowrank_dpm.datasets import Sample
@@ -25,9 +25,6 @@ _OBJECT_OVERLAP, _BACKGROUND_OVERLAP = 0.4, 0.25
 _TURNED, _BORDERED, _BORDER = 0.15, 0.3, 40
 """The search for hiding also sees turned images, and mirrored borders. These shares of the images
 are searched so, for the false alarms that they have."""
-_GREY, _LEANING, _CUT = 0.2, 0.3, 0.08
-"""The shares of crops that lose their colour, are rotated, and are mirrored near their middle."""
-_MOST_LEAN, _TINT, _BRIGHTNESS = 20, 0.07, 0.2
 
 
 class _Plan(NamedTuple):
@@ -75,7 +72,7 @@ def _examples(plan: _Plan, job: tuple[int, "Sample", bool]) -> tuple[np.ndarray,
     most = math.ceil(plan.per_pixel * math.prod(sample.image_size))
     crops += [CROP.around(view, box) for box in found[is_false][:most]]
     moves = np.vstack([moves, np.full((len(crops) - len(moves), 4), np.nan)])
-    return np.array([_varied(crop, rng) for crop in crops]), moves.astype(np.float32)
+    return np.array([varied_once(crop, rng) for crop in crops]), moves.astype(np.float32)
 
 
 def _search(
@@ -96,19 +93,3 @@ def _search(
     is_apart = best_overlaps(found, known)[1] < _BACKGROUND_OVERLAP
     is_apart &= best_overlaps(found, known[crowd], coverage)[1] < _BACKGROUND_OVERLAP
     return pixels, found, is_apart
-
-
-def _varied(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Objects and false alarms are varied alike, or the network would tell them apart by that."""
-    grey, leaning, cut, lean, *logs = rng.random(4).tolist() + rng.normal(size=4).tolist()
-    gains = np.exp(_BRIGHTNESS * logs[0] + _TINT * np.array(logs[1:]) * (grey > _GREY / 2))
-    mixing = np.tile((0.299, 0.587, 0.114, 0), (3, 1)) if grey < _GREY else np.eye(3, 4)
-    image = Image.fromarray(crop).convert("RGB", tuple((gains[:, None] * mixing).ravel().tolist()))
-    if leaning < _LEANING:
-        image = image.rotate(_MOST_LEAN * (2 * lean - 1), Image.Resampling.BILINEAR)
-    crop = np.asarray(image)
-    if cut < _CUT:
-        turns, kept = rng.integers(4), round(len(crop) * rng.uniform(0.48, 0.65))
-        rest = np.rot90(crop, turns)[:kept]
-        crop = np.rot90(np.pad(rest, [(0, len(crop) - kept), (0, 0), (0, 0)], "symmetric"), -turns)
-    return crop

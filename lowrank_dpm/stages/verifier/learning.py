@@ -10,6 +10,7 @@ import numpy as np
 from lowrank_dpm.boxes import mirrored_moves
 from lowrank_dpm.scores import probabilities
 from lowrank_dpm.stages.verifier.examples import collect_examples
+from lowrank_dpm.stages.verifier.variation import vary_batch
 from lowrank_dpm.support.convnet import ConvNet, fit_convnet
 
 if TYPE_CHECKING:
@@ -47,8 +48,10 @@ class Examples:
     ) -> None:
         self._crops, self._mirror, self._rng = crops, mirror, rng
         self._moves = np.stack([moves, mirrored_moves(moves)], axis=1) / _MOVE_UNIT
-        self._least_chances = np.where(np.isnan(moves[:, 0]), _EASY_FALSE_ALARMS, _EASY_OBJECTS)
+        is_false = np.isnan(moves[:, 0])
+        self._least_chances = np.where(is_false, _EASY_FALSE_ALARMS, _EASY_OBJECTS)
         self._last_errors = np.ones(len(moves))
+        self._others = np.flatnonzero(is_false | ~is_false.any())
 
     def batches(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         while True:
@@ -57,7 +60,9 @@ class Examples:
             for start in range(0, len(epoch), size):
                 rows = epoch[start : start + size]
                 is_mirrored = self._mirror & (self._rng.random(len(rows)) < 0.5)
-                crops = np.stack([self._crops[row] for row in rows])
+                others = self._rng.choice(self._others, len(rows))
+                crops = np.array([self._crops[row] for row in rows])
+                vary_batch(crops, np.array([self._crops[row] for row in others]), self._rng)
                 crops[is_mirrored] = crops[is_mirrored, :, ::-1]
                 yield crops, np.column_stack([rows, is_mirrored])
 

@@ -25,7 +25,8 @@ _LIFT = 0.5
 """The filters' scores are raised by this, so that faint objects reach the floor and are seen."""
 _EVEN_SCORE, _LOG_ODDS_PER_SCORE = -0.6, 12
 """A box with the first score is as likely right as wrong."""
-_HEIGHTS, _CEILINGS = (0, 0.6, 1.2, 1.5, MAX_SCORE), (0.35, 0.45, 0.49, 1.5, MAX_SCORE)
+_HEIGHTS = 0, 0.4, 0.55, 1.2, 1.5, MAX_SCORE
+_CEILINGS = (0.22, 0.3, 0.44, 0.49, 1.5, MAX_SCORE)
 """A box that had one of the first ends with no more height than the second. So a search for the
 boxes that are likelier right than wrong can prune as hard as one without a verifier."""
 
