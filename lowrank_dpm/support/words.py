@@ -17,7 +17,6 @@ def printable(text: object) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """Such as "1 box" or "2,000 boxes". Only the first word of the noun changes."""
-    first, space, rest = noun.partition(" ")
-    ending = "" if count == 1 else "es" if first.endswith(("s", "x")) else "s"
-    return f"{count:,} {first}{ending}{space}{rest}"
+    """Such as "1 box" or "2,000 missed boxes"."""
+    ending = "" if count == 1 else "es" if noun.endswith(("s", "x")) else "s"
+    return f"{count:,} {noun}{ending}"
