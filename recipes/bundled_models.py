@@ -1,7 +1,8 @@
 """Train the bundled models.
 
 python -m recipes.bundled_models voc --voc VOC2007 -o lowrank_dpm/bundled/voc.npz
-python -m recipes.bundled_models face --voc VOC2007 --fddb FDDB --faces FACES.json -o face.npz
+python -m recipes.bundled_models face --voc VOC2007 --fddb FDDB --faces FACES.json \\
+    --wider WIDER_val -o face.npz
 python -m recipes.bundled_models pedestrian --voc VOC2007 --inria TRAIN --inria-empty neg -o p.npz
 """
 
@@ -15,11 +16,12 @@ import lowrank_dpm as dpm
 from lowrank_dpm.cli.progress import showing_progress
 from lowrank_dpm.datasets import Sample
 from recipes.drawn import dense_print, drawn_images
-from recipes.faces import voc_faces, with_poses
+from recipes.faces.data import posed_faces
 from recipes.pedestrians import inria_pedestrians, voc_pedestrians
 
 Recipe = tuple[list[Sample], str, dict[str, Any]]
-"""The images, where they are from, and the settings of `train_many`, with perhaps a `min_size`."""
+"""The images, where they are from, and the settings of `train_many`. Those may also have a
+`min_size`, and with it an `operating_point`, that replace the ones that training chooses."""
 
 _DRAWN_IMAGES, _PRINTED_IMAGES = 240, 300
 
@@ -31,13 +33,17 @@ def voc_objects(voc: dpm.Dataset, _: argparse.Namespace) -> Recipe:
 
 
 def face(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
-    """Without colour, which would tie it to a skin tone and fail on grey photographs."""
+    """Filters without colour are tied to no skin tone, and serve grey photographs as well.
+
+    Training enlarges the images twice for WIDER's small faces, and chooses a threshold for those.
+    The default search does not enlarge, and keeps what the verifier gives even odds.
+    """
     fddb = dpm.load_dataset(folders.fddb, "1-8")
-    faces = with_poses(*voc_faces(folders.voc, folders.faces, held_out=False), fddb)
-    scenery = [sample.only("face") for sample in voc if "person" not in sample.labels]
-    source = f"{fddb.source}; {voc.source}, with faces labelled by YuNet"
-    settings = {"window_cells": 49, "tilt": 30, "c": 0.002, "colour": False, "grey": False}
-    return faces + scenery, source, settings
+    faces = posed_faces(folders.wider, folders.voc, folders.faces, fddb)
+    scenery = [sample.only("face") for sample in voc if "person" not in sample.labels][::4]
+    source = f"WIDER FACE; {fddb.source}; {voc.source}, with faces labelled by YuNet"
+    settings = {"window_cells": 36, "tilt": 30, "c": 0.002, "colour": False, "grey": False}
+    return faces + scenery, source, settings | {"min_size": 48, "operating_point": -0.6}
 
 
 def pedestrian(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
@@ -51,7 +57,7 @@ def pedestrian(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
 
 RECIPES = {
     "voc": (voc_objects, ()),
-    "face": (face, ("fddb", "faces")),
+    "face": (face, ("fddb", "faces", "wider")),
     "pedestrian": (pedestrian, ("inria", "inria_empty")),
 }
 
@@ -62,6 +68,7 @@ def main() -> None:
     parser.add_argument("--voc", type=Path, required=True, help="VOC2007, with all of trainval")
     parser.add_argument("--fddb", type=Path, help="the folder of FDDB-folds and originalPics")
     parser.add_argument("--faces", type=Path, help="voc2007-faces.json")
+    parser.add_argument("--wider", type=Path, help="the folder of its images and labelv2.txt")
     parser.add_argument("--inria", type=Path, help="INRIA's training photos, with VOC boxes")
     parser.add_argument("--inria-empty", type=Path, help="its training images without people")
     parser.add_argument("--checkpoint", type=Path, help="a folder to resume from")
@@ -85,9 +92,12 @@ def main() -> None:
         if arguments.weights:
             models = dpm.calibrate(arguments.weights, data, **work)
         elif min_size := settings.pop("min_size", None):
+            point = settings.pop("operating_point", None)
             model = dpm.train(data, **settings, **common, **work, cascade=False)
-            enlargement = model.enlargement * model.min_size / min_size
-            models = dpm.calibrate(replace(model, enlargement=enlargement), data, **work)
+            model = replace(model, enlargement=model.enlargement * model.min_size / min_size)
+            for name in ("precision", "recall") if point else ():  # They were at another threshold.
+                del model.provenance["training"]["held_out"][name]
+            models = dpm.calibrate(model, data, operating_point=point, **work)
         else:
             models = dpm.train_many(data, **settings, **common, **work)
     models.save(arguments.output)

@@ -25,7 +25,8 @@ from lowrank_dpm.boxes import clip
 from lowrank_dpm.boxes.nms import suppressors
 from lowrank_dpm.engine import FAST_SEARCHES
 from lowrank_dpm.evaluation import score_detections
-from recipes.faces import PROFILE_YAW, voc_faces
+from recipes.faces.poses import PROFILE_YAW
+from recipes.faces.sets import voc_faces
 
 Detect = Callable[[np.ndarray], Any]
 """From RGB pixels to something with `boxes` and `scores`."""
@@ -120,7 +121,7 @@ def faces_by_pose(voc: Path, labels: Path) -> dict[str, dpm.Dataset]:
     return {
         view: dpm.Dataset.from_samples(
             (
-                replace(each, ignore=each.ignore | (yaw < low) | (yaw >= high))
+                replace(each, ignore=each.ignore | (abs(yaw) < low) | (abs(yaw) >= high))
                 for each, yaw in pairs
             ),
             view,

@@ -50,7 +50,7 @@ def test_nothing_is_stored_twice_and_the_wheel_stays_small():
 
 
 def test_the_smallest_objects_are_as_small_as_the_manual_says():
-    sizes = {"face": 56, "person": 52, "car": 25, "pedestrian": 96}
+    sizes = {"face": 48, "person": 52, "car": 25, "pedestrian": 96}
     assert {name: round(dpm.load_model(name).min_size) for name in sizes} == sizes
 
 
@@ -66,7 +66,7 @@ def test_the_astronauts_face_is_found_upright_and_tilted(degrees):
     with Image.open(BUNDLED / "astronaut.jpg") as image:
         turned = image.rotate(degrees, Image.Resampling.BILINEAR, center=(221, 127))
     found = dpm.Detector("face").detect(turned)
-    assert iou(found.boxes[:1], ASTRONAUT_FACE) > 0.6 and found.scores[0] > 1
+    assert iou(found.boxes[:1], ASTRONAUT_FACE) > 0.6 and found.confidence[0] > 0.95
 
 
 def test_faces_in_other_photographs_are_found_at_the_default_threshold(shared):

@@ -13,7 +13,7 @@ from typing import Any, Self
 from lowrank_dpm.backend import Backend, get_backend
 from lowrank_dpm.boxes import Detections
 from lowrank_dpm.detector.hiding.following import FrameSearch
-from lowrank_dpm.detector.hiding.sizes import Sizes
+from lowrank_dpm.detector.hiding.sizes import VERIFIED_TOWARDS_FLOOR, Sizes
 from lowrank_dpm.detector.hiding.thorough import CUT_TOWARDS_FLOOR, Detect, ThoroughSearch
 from lowrank_dpm.detector.levels import Levels
 from lowrank_dpm.detector.many import (
@@ -32,6 +32,7 @@ from lowrank_dpm.model import Model
 from lowrank_dpm.model.loading import ModelSource, load_models
 from lowrank_dpm.model.model_set import with_labels
 from lowrank_dpm.parallel.executors import map_shared
+from lowrank_dpm.stages.verifier import Verification
 from lowrank_dpm.support.arrays import Array, to_host
 from lowrank_dpm.support.checks import check_number
 from lowrank_dpm.support.errors import InputError, MissingExtraError
@@ -144,8 +145,8 @@ class Detector:
         """A detector that misses less, at the price of time and of more false alarms.
 
         It also finds objects that the frame cuts, and those of an image that lies on its side or
-        upside down. Unless this one has a `threshold`, that lies halfway from the operating point
-        to the floor. Unless it has a `min_size`, objects of half the usual size are found too.
+        upside down. Unless this one has a `threshold`, that lies about halfway from the operating
+        point to the floor. Unless it has a `min_size`, it finds objects of half the usual size too.
         Its `detect_frames` searches a video where it changes, and follows what it finds.
         """
         return HidingDetector._of(
@@ -297,13 +298,22 @@ class HidingDetector(Detector):
     def _compile(self, models: Sequence[Model], backend: Backend, options: SearchOptions) -> None:
         super()._compile(models, backend, options.with_default_threshold(0))
         finer = [model.enlarged(2) for model in models]
-        lowest = options.with_default_threshold(max(options.towards_floor, CUT_TOWARDS_FLOOR))
-        if any(options.threshold_for(model) < lowest.threshold_for(model) for model in models):
-            lowest = options
-        self._close = _ViewDetector._of(finer, backend, lowest)
+
+        def down_to(towards_floor: float) -> _ViewDetector:
+            lowest = options.with_default_threshold(towards_floor)
+            is_lower = any(options.threshold_for(m) < lowest.threshold_for(m) for m in models)
+            return _ViewDetector._of(
+                finer, backend, options if options.has_threshold and is_lower else lowest
+            )
+
+        self._close = down_to(max(options.towards_floor, CUT_TOWARDS_FLOOR))
+        is_verified = all(map(Verification.is_in, models))
+        for_new = down_to(VERIFIED_TOWARDS_FLOOR) if is_verified else self._close
         self.searches = self._close.searches
-        self._sizes = Sizes(self._close.limited, finer, options)
-        self._search = ThoroughSearch(super().detect, self._close.detect, models, options, backend)
+        self._sizes = Sizes(for_new.limited, self._close.limited, finer, options)
+        sure = _ViewDetector._of(finer, backend, options.with_default_threshold(0))
+        detects = super().detect, sure.detect, self._close.detect
+        self._search = ThoroughSearch(*detects, models, options, backend)
         self.options, self._enlargement, self._in_batches = options, self._close._enlargement, False
 
     def detect(self, image: ImageSource) -> Detections:

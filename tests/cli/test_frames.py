@@ -172,5 +172,5 @@ def test_the_face_in_a_devices_video_is_hidden_in_every_frame(command, shared, n
     ended = command("detect -m face --blur out", shared / "inputs/media" / name)
     assert ended.status == 0 and all(record["detections"] for record in ended.records)
     # The original has one plain face. The copy may not have even a faint one.
-    assert faces_in(shared / "inputs/media" / name, threshold=1) == [1] * count
+    assert faces_in(shared / "inputs/media" / name, threshold=0) == [1] * count
     assert faces_in(Path("out", name).with_suffix(".mp4")) == [0] * count

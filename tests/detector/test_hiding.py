@@ -12,7 +12,7 @@ from lowrank_dpm.images import Frame, read_image
 from lowrank_dpm.jobs.blur import MARGIN
 from lowrank_dpm.model.loading import BUNDLED
 from tests.engines import assert_same_detections
-from tests.synthetic import random_image, random_model
+from tests.synthetic import detections_of, random_image, random_model
 
 PHOTO = read_image(BUNDLED / "astronaut.jpg")[:260, 100:360]
 FACE = np.array([78.0, 82, 168, 172])
@@ -72,6 +72,14 @@ def test_frames_of_a_camera_that_is_turned_on_its_side(careful, at_once):
     results = list(careful.detect_frames(frames, at_once=at_once))
     assert [frame.number for frame, _ in results] == list(range(12))
     assert all(is_hidden(box, found) for (_, box), (_, found) in zip(views, results, strict=True))
+
+
+@pytest.mark.parametrize(("side", "kept"), [(600, [0, 1, 2, 3]), (4000, [0, 1, 3])])
+def test_a_faint_box_counts_unless_it_is_a_speck_in_a_large_photo(careful, side, kept):
+    boxes = [(100, 100, 124, 124), (100, 100, 300, 300)] * 2
+    search = careful._search
+    found = search.with_leads(detections_of(boxes, ["face"] * 4, [0] * 4), np.repeat([0, -0.4], 2))
+    assert_same_detections(search.wanted(found, (side, side)), found[np.array(kept)])
 
 
 def test_a_threshold_over_the_default_only_filters():

@@ -165,9 +165,9 @@ def test_an_array_of_another_library_is_read_before_its_source_goes_on():
 def test_a_threshold_over_the_default_only_filters(shared, name):
     images = [shared / f"data/VOC2007/JPEGImages/{each}.jpg" for each in ("001776", "008704")]
     usual = list(Detector(name).detect_many(images))
-    for threshold in (0.3, 1.5):
+    for threshold in (0, 0.3, 1.5):
         for found, every in zip(
             Detector(name, threshold=threshold).detect_many(images), usual, strict=True
         ):
             assert_same_detections(found, every[every.scores > threshold])
-    assert name != "face" or usual[0].scores[0] > 1.5
+    assert name != "face" or usual[0].scores[0] > 0.3

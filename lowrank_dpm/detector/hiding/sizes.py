@@ -14,6 +14,9 @@ from lowrank_dpm.detector.hiding.thorough import Detect
 from lowrank_dpm.engine import SearchOptions
 from lowrank_dpm.model import Model
 
+VERIFIED_TOWARDS_FLOOR = 0.4
+"""The threshold for new objects, if a verifier scores them. Going lower would double the time, and
+an object need be this clear in only one frame to be followed through the others."""
 _CONTEXT = 0.65
 """What is searched around a block, in the largest objects of its octave."""
 _STRIP_BLOCKS = 2
@@ -25,7 +28,8 @@ class Sizes:
     """Searches parts of a frame for objects of some sizes. A frame is a list of halved `copies`.
 
     Args:
-        limited: Compiles a detector for a smallest height, or None for the usual, and a largest.
+        for_new: Compiles a detector for a smallest height, or None for the usual, and a largest.
+        for_followed: The same, for objects that have been found.
 
     Attributes:
         finest_grey: The copy in which the smallest objects are about a block high. Each octave's
@@ -34,14 +38,16 @@ class Sizes:
 
     def __init__(
         self,
-        limited: Callable[[float | None, float], Detect],
+        for_new: Callable[[float | None, float], Detect],
+        for_followed: Callable[[float | None, float], Detect],
         models: Sequence[Model],
         options: SearchOptions,
     ) -> None:
         windows = [m.cell_size * np.array([c.window for c in m.components]) for m in models]
         tallest = (own[:, 0].max() / m.enlargement for own, m in zip(windows, models, strict=True))
         heights, widths = np.concat(windows).T
-        self._limited, self._min_size = cache(limited), options.min_size
+        self._for_new, self._for_followed = cache(for_new), cache(for_followed)
+        self._min_size = options.min_size
         self._smallest = options.min_size or min(model.min_size for model in models)
         self._first, self._largest = options.min_size or max(tallest), options.max_size or math.inf
         self._window, self._aspect = heights.max(), max((widths / heights).max(), 1)
@@ -67,7 +73,7 @@ class Sizes:
             cores = np.array([[0, 0, *copy.shape[1::-1]]])
         areas = cores + margin * np.array([-1, -1, 1, 1])
         crops = Crops([mirrored_crop(copy, a) for a in areas], areas * 2**halvings, 0.6 * margin)
-        return crops.search(self._limited(lowest, highest), turn)
+        return crops.search(self._for_new(lowest, highest), turn)
 
     def near(self, copies: Sequence[np.ndarray], expected: Detections, turn: int) -> Detections:
         """The objects at about these places and sizes."""
@@ -83,7 +89,7 @@ class Sizes:
             crop = Image.fromarray(mirrored_crop(copies[halvings], area))
             images.append(np.asarray(crop.resize((side, side), Image.Resampling.BILINEAR)))
             areas.append(area * 2**halvings)
-        detect = self._limited(self._window, _FOLLOWED_HEIGHT**2 * self._window)
+        detect = self._for_followed(self._window, _FOLLOWED_HEIGHT**2 * self._window)
         found = Crops(images, np.array(areas), side / 4).search(detect, turn)
         heights = side_lengths(found.boxes)[:, 1 - turn % 2]
         return found[(heights > 0.75 * self._smallest) & (heights < 1.25 * self._largest)]

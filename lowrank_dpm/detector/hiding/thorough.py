@@ -18,6 +18,7 @@ from lowrank_dpm.detector.variant import no_detections
 from lowrank_dpm.engine import SearchOptions
 from lowrank_dpm.model import Model
 from lowrank_dpm.scores import ConfidenceCurves
+from lowrank_dpm.stages.verifier import Verification
 
 _MARGIN = 0.9
 """The width of the mirrored border, in heights of a model's smallest window."""
@@ -33,6 +34,9 @@ _VIDEO_CAUTION = 0.1
 for that, it needs only this much more than a cut one."""
 _SMALL = 1 / 8
 """Of the side of the image."""
+_VERIFIED_SIZES, _VERIFIED_CAUTIONS = (1 / 160, 1 / 40), (0.4, -0.1)
+"""By an object's share of that side, how much more lead it needs if its model has a verifier. That
+leaves few false boxes near the floor, but a tiny one has very many places to be false in."""
 LIKELY, SURE = 0.3, 0.75
 """Leads over the operating point, in units of its height over the floor. With the first a detection
 counts at any turn, and with the second it shows which way is up."""
@@ -43,28 +47,31 @@ Detect = Callable[[np.ndarray], Detections]
 
 
 class ThoroughSearch:
-    """Runs two detectors on views of an image.
+    """Runs three detectors on views of an image.
 
     Args:
         quick: At the usual sizes and threshold. It looks for signs that the image is turned.
-        close: For smaller objects, and at the lower threshold that is allowed for cut ones.
+        finer: For smaller objects too. It looks for those signs if nothing upright is sure.
+        close: At those sizes, and at the lower threshold that is allowed for cut objects.
         options: The caller's.
     """
 
     def __init__(
         self,
         quick: Detect,
+        finer: Detect,
         close: Detect,
         models: Sequence[Model],
         options: SearchOptions,
         backend: Backend,
     ) -> None:
-        self._quick, self._close, self._nms = quick, close, backend.nms
+        self._quick, self._finer, self._close, self._nms = quick, finer, close, backend.nms
         self.nothing = no_detections(backend, models)
         self._threshold = -np.inf if options.threshold is None else options.threshold
         self._confidence = options.confidence or 0
         own = [min(options.threshold_for(m), options.default_threshold(m)) for m in models]
         self._whole_thresholds = np.array(own)
+        self._is_verified = np.array(list(map(Verification.is_in, models)))
         self._curves = ConfidenceCurves(model.confidence_curve for model in models)
         self._points = np.array([model.operating_point for model in models])
         self._spans = np.maximum(self._points - [model.floor for model in models], 0.1)
@@ -76,14 +83,13 @@ class ThoroughSearch:
 
         Weak detections are mostly false, so they count only upright and at the likeliest turn.
         """
-        views = [in_turn(pixels, 0, self._with_cut_objects)]
+        closely = partial(self._with_cut_objects, self._close)
+        views = [closely(pixels)]
         is_upright = self.lead(views[0]) > SURE
-        look = self._quick if is_upright else self._with_cut_objects
+        look = self._quick if is_upright else partial(self._with_cut_objects, self._finer)
         views += [in_turn(pixels, turn, look) for turn in (1, 2, 3)]
-        leads = list(map(self.lead, views))
-        likeliest = int(np.argmax(leads))
-        if likeliest and is_upright:
-            views[likeliest] = in_turn(pixels, likeliest, self._with_cut_objects)
+        if likeliest := int(np.argmax(list(map(self.lead, views)))):
+            views[likeliest] = in_turn(pixels, likeliest, closely)
         kept = [
             found if turn in (0, likeliest) else found[self.leads(found) > LIKELY]
             for turn, found in enumerate(views)
@@ -109,7 +115,8 @@ class ThoroughSearch:
         self, found: Detections, shape: Sequence[int], over: float = 0, in_video: bool = False
     ) -> Detections:
         """Those of a mirrored view that score enough, clipped. `over` asks for larger cut ones."""
-        small = max(self._margin / _MARGIN, _SMALL * math.sqrt(shape[0] * shape[1]))
+        side = math.sqrt(shape[0] * shape[1])
+        small, leads = max(self._margin / _MARGIN, _SMALL * side), self.leads(found)
         clipped, is_wanted = clip(found.boxes, shape)
         sides = side_lengths(found.boxes)[:, :2]
         shares = side_lengths(clipped)[:, :2] / sides
@@ -117,18 +124,22 @@ class ThoroughSearch:
         allowance = CUT_TOWARDS_FLOOR - _RISE_PER_OCTAVE * np.log2(np.maximum(size / small, 1))
         # A corner is mirrored twice, which makes anything look like a face.
         allowance[(allowance < 0) | (shares < _WHOLE).all(axis=1)] = 0
-        is_cut = (inside >= LEAST_INSIDE) & (inside < _WHOLE) & (self.leads(found) > -allowance)
-        is_over = found.scores > self._whole_thresholds[found.class_ids]
-        is_over |= in_video & (allowance > 0) & (self.leads(found) > _VIDEO_CAUTION - allowance)
+        is_cut = (inside >= LEAST_INSIDE) & (inside < _WHOLE) & (leads > -allowance)
+        is_verified, spans = self._is_verified[found.class_ids], self._spans[found.class_ids]
+        caution = np.interp(np.log(size / side), np.log(_VERIFIED_SIZES), _VERIFIED_CAUTIONS)
+        thresholds = self._whole_thresholds[found.class_ids] + is_verified * caution * spans
+        is_over = found.scores > thresholds
+        is_cut &= is_over | ~is_verified  # A verifier has learned from cut objects too.
+        is_over |= in_video & ~is_verified & (allowance > 0) & (leads > _VIDEO_CAUTION - allowance)
         is_whole = (inside >= _WHOLE) & is_over
         is_wanted &= is_cut & (size > over) if over else is_cut | is_whole
         return replace(found, boxes=clipped.astype(np.float32))[is_wanted]
 
-    def _with_cut_objects(self, pixels: np.ndarray) -> Detections:
+    def _with_cut_objects(self, detect: Detect, pixels: np.ndarray) -> Detections:
         views = []
         for factor, reduced in self._reductions(pixels):
             padded = np.pad(reduced, [(self._margin,) * 2] * 2 + [(0, 0)], "symmetric")
-            found = self._close(padded).moved(partial(self._unpadded, factor))
+            found = detect(padded).moved(partial(self._unpadded, factor))
             over = 0 if factor == 1 else 2 * self._margin * factor / _REDUCTION
             views.append(self.wanted(found, pixels.shape, over))
         return self.merged(views)
