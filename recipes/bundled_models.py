@@ -17,6 +17,7 @@ from lowrank_dpm.cli.progress import showing_progress
 from lowrank_dpm.datasets import Sample
 from recipes.drawn import dense_print, drawn_images
 from recipes.faces.data import posed_faces
+from recipes.faces.strictness import with_stricter_filters
 from recipes.pedestrians import inria_pedestrians, voc_pedestrians
 
 Recipe = tuple[list[Sample], str, dict[str, Any]]
@@ -95,8 +96,10 @@ def main() -> None:
             point = settings.pop("operating_point", None)
             model = dpm.train(data, **settings, **common, **work, cascade=False)
             model = replace(model, enlargement=model.enlargement * model.min_size / min_size)
-            for name in ("precision", "recall") if point else ():  # They were at another threshold.
-                del model.provenance["training"]["held_out"][name]
+            if arguments.name == "face":
+                model = with_stricter_filters(model)
+                for name in ("precision", "recall"):  # They were at another threshold.
+                    del model.provenance["training"]["held_out"][name]
             models = dpm.calibrate(model, data, operating_point=point, **work)
         else:
             models = dpm.train_many(data, **settings, **common, **work)
