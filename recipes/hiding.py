@@ -2,6 +2,7 @@
 
 python -m recipes.hiding --wider WIDER_val --every 3 --deface
 python -m recipes.hiding faces/training.xml faces/testing.xml
+python -m recipes.hiding --faceless landscapes/*.jpg
 python -m recipes.hiding --video clip.mp4
 
 `--deface` needs deface, onnx and onnxruntime.
@@ -137,6 +138,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Measure what the settings of --blur hide.")
     parser.add_argument("annotations", type=Path, nargs="*")
     parser.add_argument("--video", type=Path, help="Compare with a search of every frame.")
+    parser.add_argument("--faceless", type=Path, nargs="+", help="Count the blurs in these photos.")
     parser.add_argument("--model", default="face")
     parser.add_argument("--wider", type=Path, help="Measure on this folder's held-out events.")
     parser.add_argument("--every", type=int, default=1, help="Take one in so many of those images.")
@@ -150,6 +152,9 @@ def main() -> None:
     if arguments.video:
         return compare_in_video(dpm.Detector(arguments.model), arguments.video)
     detector = dpm.Detector(arguments.model).for_hiding()
+    if arguments.faceless:
+        counts = [len(found) for found in detector.detect_many(arguments.faceless)]
+        return print(f"false blurs: {np.mean(counts):.1f} on average, of {sorted(counts)}")
     hidden, elsewhere = defaultdict(list), []
     for sample in (each for path in arguments.annotations for each in dpm.load_dataset(path)):
         for name, pixels, faces in views(sample.read(), sample.boxes[~sample.ignore]):

@@ -82,6 +82,12 @@ def test_a_faint_box_counts_unless_it_is_a_speck_in_a_large_photo(careful, side,
     assert_same_detections(search.wanted(found, (side, side)), found[np.array(kept)])
 
 
+def test_a_very_faint_box_counts_only_if_it_spoils_little(careful):
+    search, boxes = careful._search, [(100, 100, 124, 124), (100, 100, 300, 300)]
+    found = search.with_leads(detections_of(boxes, ["face"] * 2, [0] * 2), np.full(2, -0.7))
+    assert_same_detections(search.wanted(found, (600, 600)), found[:1])
+
+
 def test_a_threshold_over_the_default_only_filters():
     model, image = random_model(operating_point=-0.5), random_image(70, 90)
     found = pickle.loads(pickle.dumps(dpm.Detector(model).for_hiding())).detect(image)

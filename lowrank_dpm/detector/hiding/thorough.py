@@ -34,9 +34,10 @@ _VIDEO_CAUTION = 0.1
 for that, it needs only this much more than a cut one."""
 _SMALL = 1 / 8
 """Of the side of the image."""
-_VERIFIED_SIZES, _VERIFIED_CAUTIONS = (1 / 160, 1 / 40), (0.4, -0.1)
+_VERIFIED_SIZES, _VERIFIED_CAUTIONS = (1 / 160, 1 / 40, 1 / 20, 1 / 8), (0.4, -0.3, -0.3, 0)
 """By an object's share of that side, how much more lead it needs if its model has a verifier. That
-leaves few false boxes near the floor, but a tiny one has very many places to be false in."""
+leaves few false boxes near the floor. But a tiny one has very many places to be false in, and a
+large one spoils more."""
 LIKELY, SURE = 0.3, 0.75
 """Leads over the operating point, in units of its height over the floor. With the first a detection
 counts at any turn, and with the second it shows which way is up."""
