@@ -220,7 +220,7 @@ def test_objects_never_outweigh_the_negatives_that_fit_in_the_cache(few_rounds, 
     monkeypatch.setattr(label_run, "optimise", watched_optimise)
     quickly(data, parts=8, components=1, cache_mb=4, colour=False, turns=False)
     [examples] = (learner.examples for learner in solved)
-    assert 0 < round(examples.costs[examples.positive].sum()) <= np.sum(~examples.positive)
+    assert 0 < round(2 * examples.costs[examples.positive].sum()) <= np.sum(~examples.positive)
 
 
 def test_a_small_set_is_decoded_once_and_learned_as_if_it_were_not(

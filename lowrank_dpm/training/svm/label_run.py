@@ -139,9 +139,9 @@ class LabelRun:
             learner.add_positives(found.pop(index), cost)
             learner.share /= shares
         # If its positives outweighed all the negatives that it has room for, a component would do
-        # best to accept everything.
+        # best to accept everything. If they weighed as much, its bias would be left to chance.
         most = max(learner.positives for learner in state.learners)
-        if (affordable := self._room_for_negatives() / most) < cost:
+        if (affordable := self._room_for_negatives() / (2 * most)) < cost:
             for learner in state.learners:
                 learner.add_positives([], affordable)
         self._waiting, self._fresh = defaultdict(list), 0
