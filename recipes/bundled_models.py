@@ -17,7 +17,7 @@ from lowrank_dpm.cli.progress import showing_progress
 from lowrank_dpm.datasets import Sample
 from recipes.drawn import dense_print, drawn_images
 from recipes.faces.data import posed_faces
-from recipes.faces.strictness import with_stricter_filters
+from recipes.faces.strictness import with_set_strictness
 from recipes.pedestrians import inria_pedestrians, voc_pedestrians
 
 Recipe = tuple[list[Sample], str, dict[str, Any]]
@@ -85,6 +85,7 @@ def main() -> None:
 
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     samples, source, settings = recipe(dpm.load_dataset(arguments.voc, "trainval"), arguments)
+    scenery = [sample for sample in samples if not len(sample.boxes)]
     samples += drawn_images(_DRAWN_IMAGES)
     data = dpm.Dataset.from_samples(samples, f"{source}; drawn text, screens and patterns")
     with showing_progress() as progress:
@@ -97,7 +98,7 @@ def main() -> None:
             model = dpm.train(data, **settings, **common, **work, cascade=False)
             model = replace(model, enlargement=model.enlargement * model.min_size / min_size)
             if arguments.name == "face":
-                model = with_stricter_filters(model)
+                model = with_set_strictness(model, scenery)
                 for name in ("precision", "recall"):  # They were at another threshold.
                     del model.provenance["training"]["held_out"][name]
             models = dpm.calibrate(model, data, operating_point=point, **work)
