@@ -84,7 +84,7 @@ def test_a_faint_box_counts_unless_it_is_a_speck_in_a_large_photo(careful, side,
 
 def test_a_very_faint_box_counts_only_if_it_spoils_little(careful):
     search, boxes = careful._search, [(100, 100, 124, 124), (100, 100, 300, 300)]
-    found = search.with_leads(detections_of(boxes, ["face"] * 2, [0] * 2), np.full(2, -0.7))
+    found = search.with_leads(detections_of(boxes, ["face"] * 2, [0] * 2), np.full(2, -0.6))
     assert_same_detections(search.wanted(found, (600, 600)), found[:1])
 
 

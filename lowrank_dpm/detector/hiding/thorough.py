@@ -34,7 +34,8 @@ _VIDEO_CAUTION = 0.1
 for that, it needs only this much more than a cut one."""
 _SMALL = 1 / 8
 """Of the side of the image."""
-_VERIFIED_SIZES, _VERIFIED_CAUTIONS = (1 / 160, 1 / 40, 1 / 20, 1 / 8), (0.4, -0.3, -0.3, 0)
+_VERIFIED_SIZES = 1 / 160, 1 / 40, 1 / 20, 1 / 10
+_VERIFIED_CAUTIONS = 0.5, -0.15, -0.15, 0.05
 """By an object's share of that side, how much more lead it needs if its model has a verifier. That
 leaves few false boxes near the floor. But a tiny one has very many places to be false in, and a
 large one spoils more."""
