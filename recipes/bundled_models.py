@@ -37,7 +37,7 @@ def face(voc: dpm.Dataset, folders: argparse.Namespace) -> Recipe:
     """Filters without colour are tied to no skin tone, and serve grey photographs as well.
 
     Training enlarges the images twice for WIDER's small faces, and chooses a threshold for those.
-    The default search does not enlarge, and keeps what the verifier gives even odds.
+    The default search does not enlarge, and has a threshold at which it can prune hard.
     """
     fddb = dpm.load_dataset(folders.fddb, "1-8")
     faces = posed_faces(folders.wider, folders.voc, folders.faces, fddb)

@@ -37,9 +37,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("data")
+    parser.add_argument("--split", help="such as 9-10 of FDDB; else the one for evaluating")
     parser.add_argument("--every", type=int, default=1, help="take every so many images")
     given = parser.parse_args()
-    measure(given.model, dpm.load_dataset(given.data, prefer=EVALUATION_SPLITS)[:: given.every])
+    data = dpm.load_dataset(given.data, given.split, prefer=EVALUATION_SPLITS)
+    measure(given.model, data[:: given.every])
 
 
 if __name__ == "__main__":
