@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from tempfile import NamedTemporaryFile
@@ -83,7 +84,10 @@ def showing_notices() -> Iterator[None]:
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
-        yield
+        with warnings.catch_warnings():
+            # Pillow warns of some images that are within our own limit.
+            warnings.filterwarnings("ignore", "Image size .* exceeds limit", module="PIL")
+            yield
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)

@@ -23,7 +23,7 @@ def decoding() -> Iterator[None]:
         yield
     except (ImageError, ImportError, MemoryError):
         raise
-    except Image.DecompressionBombError as error:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise ImageError(str(error)) from error
     except Exception as error:
         if str(error) == "unknown pixel mode":

@@ -74,7 +74,7 @@ def file_bytes(image: Any, start: int = 0, count: int = -1) -> bytes:
 
 
 def identify(file: IO[bytes], name: str = "") -> Image.Image:
-    """`Image.open` without its pixel limit, which is under ours and can only be set globally."""
+    """`Image.open` without its check of the pixel limit, which is under ours and is global."""
     start = file.read(_SIGNATURE_BYTES)
     file.seek(0)
     if not start:

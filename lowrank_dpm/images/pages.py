@@ -4,14 +4,9 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from PIL import ExifTags
-
 from lowrank_dpm.images.errors import ImageError, decoding
+from lowrank_dpm.images.tiff import NoPageError, is_tiff_page
 
-_REDUCED_OR_MASK = 0b101
-"""Bits of a TIFF's NewSubfileType."""
-_REDUCED = 2
-"""A value of the older SubfileType."""
 _MPO_ENTRIES = 0xB002
 
 
@@ -22,9 +17,8 @@ def seek_pages(image: Any) -> Iterator[None]:
         try:
             if not _seek(image, index):
                 break
-        except ImageError:
-            if _is_page(image, index):  # Pillow has no mode for most masks.
-                raise
+        except NoPageError:
+            continue
         if _is_page(image, index):
             found = True
             yield
@@ -71,9 +65,7 @@ def _seek(image: Any, index: int) -> bool:
 
 def _is_page(image: Any, index: int) -> bool:
     if image.format == "TIFF":
-        kind = image.tag_v2.get(ExifTags.Base.NewSubfileType)
-        is_flagged = isinstance(kind, int) and kind & _REDUCED_OR_MASK
-        return not is_flagged and image.tag_v2.get(ExifTags.Base.SubfileType) != _REDUCED
+        return is_tiff_page(image)
     if image.format == "MPO":
         return "Thumbnail" not in image.mpinfo[_MPO_ENTRIES][index]["Attribute"]["MPType"]
     return True

@@ -5,11 +5,25 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
 
-from lowrank_dpm.images.errors import damaged
+from lowrank_dpm.images.errors import ImageError, damaged
 
 _TAG = ExifTags.Base
 _GREY, _RGB, _PLANES = 1, 2, 2
 _PREMULTIPLIED, _ALPHA = 1, 2
+_REDUCED_OR_MASK = 0b101
+"""Bits of NewSubfileType."""
+_REDUCED = 2
+"""A value of the older SubfileType."""
+
+
+class NoPageError(ImageError):
+    """A thumbnail or a mask that Pillow has no mode for."""
+
+
+def is_tiff_page(tiff: Any) -> bool:
+    kind = tiff.tag_v2.get(_TAG.NewSubfileType)
+    is_flagged = isinstance(kind, int) and kind & _REDUCED_OR_MASK
+    return not is_flagged and tiff.tag_v2.get(_TAG.SubfileType) != _REDUCED
 
 
 class TiffFile(TiffImagePlugin.TiffImageFile):
@@ -29,7 +43,13 @@ class TiffFile(TiffImagePlugin.TiffImageFile):
             tags[_TAG.BitsPerSample], tags[_TAG.SampleFormat] = (8,), (1,)
             tags[_TAG.PlanarConfiguration] = 1
         self.info.pop("icc_profile", None)  # That of the page before.
-        super()._setup()
+        try:
+            super()._setup()
+        except SyntaxError as error:
+            # Only now are its tags at hand: after a failure, Pillow returns to the last page.
+            if is_tiff_page(self):
+                raise
+            raise NoPageError("it starts with a thumbnail or mask of an unknown kind") from error
 
 
 def decode_tiff(tiff: Any) -> np.ndarray | Image.Image:

@@ -43,6 +43,15 @@ def test_pages_of_any_size_are_frames_and_all_are_drawn(command):
     assert_searched_and_drawn(ended.records, "out/scan.tiff", pages)
 
 
+@pytest.mark.filterwarnings("error::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("name", ["large.jpg", "large.tif"])
+def test_pillows_lower_limit_is_not_mentioned(command, monkeypatch, name):
+    Image.fromarray(PAGES[0]).save(name)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", int(0.89 * 70 * 90))
+    ended = command(f"detect -m thing.npz {name}")
+    assert (ended.status, ended.err, len(ended.records)) == (0, "", 1)
+
+
 @pytest.mark.parametrize("suffix", [".gif", ".png", ".webp"])
 def test_an_animation_is_frames_with_times(command, suffix):
     write_pages(f"clip{suffix}", duration=200, lossless=True)

@@ -1,6 +1,7 @@
 import os
 import struct
 import sys
+import warnings
 import zlib
 
 import numpy as np
@@ -225,7 +226,11 @@ def test_pillows_lower_limit_does_not_apply(tmp_path, monkeypatch, kind):
     (path := tmp_path / "a").write_bytes(encoded(RGB, kind))
     # Pillow's limit is 89.5% of ours.
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", limit := int(0.89 * 48 * 64))
-    assert read_image(path).shape == RGB.shape
+    with warnings.catch_warnings():
+        if kind in ("JPEG", "TIFF") and int(Image.__version__.partition(".")[0]) >= 13:
+            # These readers warn by themselves, and only the whole process can be spared that.
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        assert read_image(path).shape == RGB.shape
     assert limit == Image.MAX_IMAGE_PIXELS
 
 
