@@ -78,13 +78,13 @@ def test_frames_of_a_camera_that_is_turned_on_its_side(careful, at_once):
 def test_a_faint_box_counts_unless_it_is_a_speck_in_a_large_photo(careful, side, kept):
     boxes = [(100, 100, 124, 124), (100, 100, 300, 300)] * 2
     search = careful._search
-    found = search.with_leads(detections_of(boxes, ["face"] * 4, [0] * 4), np.repeat([0, -0.4], 2))
+    found = search.with_leads(detections_of(boxes, ["face"] * 4, [0] * 4), np.repeat([0, -0.3], 2))
     assert_same_detections(search.wanted(found, (side, side)), found[np.array(kept)])
 
 
 def test_a_very_faint_box_counts_only_if_it_spoils_little(careful):
     search, boxes = careful._search, [(100, 100, 124, 124), (100, 100, 300, 300)]
-    found = search.with_leads(detections_of(boxes, ["face"] * 2, [0] * 2), np.full(2, -0.6))
+    found = search.with_leads(detections_of(boxes, ["face"] * 2, [0] * 2), np.full(2, -0.55))
     assert_same_detections(search.wanted(found, (600, 600)), found[:1])
 
 

@@ -279,3 +279,11 @@ def test_a_rotated_visit_keeps_each_box_on_its_object(angle, turns):
     y, x = np.nonzero(rotated[..., 0] > 127)
     edges = x.min(), y.min(), x.max() + 1, y.max() + 1
     np.testing.assert_allclose(sample.boxes[0], edges, atol=1)
+
+
+@pytest.mark.parametrize("window", [(5, 5), (6, 6), (4, 9), (3, 12)])
+@pytest.mark.parametrize("seed", range(4))
+def test_no_two_parts_start_at_one_place(window, seed):
+    blank = blank_component(window)
+    root = np.random.default_rng(seed).normal(size=blank.root.shape)
+    assert len(np.unique(with_parts(replace(blank, root=root), 8).anchors, axis=0)) == 8

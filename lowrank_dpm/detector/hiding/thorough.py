@@ -35,7 +35,7 @@ for that, it needs only this much more than a cut one."""
 _SMALL = 1 / 8
 """Of the side of the image."""
 _VERIFIED_SIZES = 1 / 160, 1 / 40, 1 / 20, 1 / 10
-_VERIFIED_CAUTIONS = 0.45, -0.15, -0.15, 0.05
+_VERIFIED_CAUTIONS = 0.45, -0.1, -0.1, 0.1
 """By an object's share of that side, how much more lead it needs if its model has a verifier. That
 leaves few false boxes near the floor. But a tiny one has very many places to be false in, and a
 large one spoils more."""

@@ -1,6 +1,6 @@
 """Blank components, their first parts, and the model of their mirror pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -68,9 +68,23 @@ def _cover(energy: np.ndarray, count: int) -> np.ndarray:
     corners: dict[int, tuple[np.intp, ...]] = {}
     for part in list(range(count)) * 5:
         corners.pop(part, None)
-        left = energy.copy()
-        for y, x in corners.values():
-            left[y : y + PART_SIDE, x : x + PART_SIDE] *= _COVERED_ENERGY
-        gains = sliding_window_view(left, (PART_SIDE, PART_SIDE)).sum(axis=(2, 3))
+        gains = _gains(energy, corners.values())
         corners[part] = np.unravel_index(gains.argmax(), gains.shape)
+    # Two parts at one place would learn the same weights.
+    for part in range(count):
+        others = [corner for other, corner in corners.items() if other != part]
+        if corners[part] in others:
+            gains = _gains(energy, others)
+            places = np.indices(gains.shape).reshape(2, -1).T
+            distances = np.abs(places[:, None] - others).max(axis=2).min(axis=1)
+            best = np.lexsort((gains.ravel(), np.minimum(distances, PART_SIDE // 2)))[-1]
+            corners[part] = tuple(places[best])
     return np.array(list(corners.values()))
+
+
+def _gains(energy: np.ndarray, corners: Iterable[tuple[np.intp, ...]]) -> np.ndarray:
+    """What one more part would cover at each corner."""
+    left = energy.copy()
+    for y, x in corners:
+        left[y : y + PART_SIDE, x : x + PART_SIDE] *= _COVERED_ENERGY
+    return sliding_window_view(left, (PART_SIDE, PART_SIDE)).sum(axis=(2, 3))
