@@ -17,7 +17,7 @@ _REDUCED = 2
 
 
 class NoPageError(ImageError):
-    """A thumbnail or a mask that Pillow has no mode for."""
+    """A thumbnail or a mask that Pillow cannot read."""
 
 
 def is_tiff_page(tiff: Any) -> bool:
@@ -45,7 +45,7 @@ class TiffFile(TiffImagePlugin.TiffImageFile):
         self.info.pop("icc_profile", None)  # That of the page before.
         try:
             super()._setup()
-        except SyntaxError as error:
+        except Exception as error:
             # Only now are its tags at hand: after a failure, Pillow returns to the last page.
             if is_tiff_page(self):
                 raise

@@ -96,6 +96,15 @@ def test_pages_keep_their_own_size_and_turn_among_thumbnails_and_masks(
         np.testing.assert_array_equal(read_image(path), pages[0])
 
 
+def test_a_thumbnail_of_an_unknown_compression_is_passed_over(tmp_path):
+    with tifffile.TiffWriter(path := tmp_path / "scan.tif") as writer:
+        writer.write(PAGES[0])
+        writer.write(PAGES[0][::4, ::4], subfiletype=1)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages[1].tags["Compression"].overwrite(tifffile.COMPRESSION.JETRAW)
+    assert count_frames(path) == len(list(read_frames(path))) == 1
+
+
 def test_a_tiff_that_is_only_a_thumbnail_is_read(tmp_path):
     tifffile.imwrite(path := tmp_path / "small.tif", PAGES[0], subfiletype=1)
     np.testing.assert_array_equal(read_image(path), PAGES[0])
